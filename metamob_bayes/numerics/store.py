@@ -1,7 +1,7 @@
 """Keep compiled programs on disk between processes.
 
 JAX's own cache is keyed by the lowered program, so a later process still pays for tracing and lowering,
-which take longer than R needs for the whole tree. This store is keyed by the package's source instead.
+which take longer than R needs for the whole tree. This store is keyed by the kernels' source instead.
 It follows JAX's settings for the folder and for switching caching off. It holds no data.
 """
 
@@ -23,6 +23,8 @@ from jax.experimental import serialize_executable
 from jax.stages import Compiled
 
 MAX_BYTES = 256 * 2**20
+_TRACED = ("numerics/*.py", "families.py", "priors/*.py", "engine/**/*.py")
+"""The layers whose code can end up in a program."""
 
 
 def folder() -> Path | None:
@@ -100,7 +102,8 @@ def _path(description: str, device: jax.Device) -> Path | None:
 def _environment() -> tuple[object, ...]:
     """All else that a program depends on. Machine code is for one processor, and homes are often shared."""
     source = hashlib.sha256()
-    for file in sorted(Path(__file__).parent.parent.rglob("*.py")):
+    package = Path(__file__).parent.parent
+    for file in sorted(file for pattern in _TRACED for file in package.glob(pattern)):
         source.update(file.read_bytes())
     processor = platform.node(), platform.machine(), np.show_config("dicts").get("SIMD Extensions")
     versions = platform.python_version(), jax.__version__, jaxlib.version.__version__

@@ -23,6 +23,7 @@ SETTLED = 1e-3
 class TreeEstimates(NamedTuple):
     splits: Splits
     leaves: Array
+    leaf: Array  # [people]: also of those with no weight
     tested: Array
     rounds: Array
     estimates: Estimates
@@ -93,6 +94,7 @@ def fit_tree(
     return TreeEstimates(
         last.tree.splits,
         last.tree.leaves,
+        last.tree.leaf,
         last.tree.tested,
         last.rounds,
         estimates(criterion, rows, last.tree.leaf, fit),
