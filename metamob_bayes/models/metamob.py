@@ -1,27 +1,26 @@
 """Grow a metaMOB tree: find the subgroups that differ in outcome or in treatment effect, across trials."""
 
 import dataclasses
-import math
 from collections.abc import Sequence
-from typing import Any, Literal, cast
+from typing import Literal
 
 import numpy as np
 
-from metamob_bayes.data import IPD, Coding, Sample, select
+from metamob_bayes.data import IPD, Sample, select
 from metamob_bayes.data.columns import Floats, as_names
 from metamob_bayes.engine.trees.alternation import fit_tree
-from metamob_bayes.engine.trees.inputs import Limits, Moderators, Search
 from metamob_bayes.errors import InputError
 from metamob_bayes.families import NodeModel
 from metamob_bayes.models.arguments import require_choice, require_number
 from metamob_bayes.models.arrays import require_size, row_capacity
 from metamob_bayes.models.design import Design
-from metamob_bayes.models.nodes import build_nodes, is_unordered
+from metamob_bayes.models.nodes import build_nodes
 from metamob_bayes.models.selection import BY_TRIALS
 from metamob_bayes.models.specification import Baseline, specify
 from metamob_bayes.models.terms import Column
 from metamob_bayes.models.tree import Tree
-from metamob_bayes.numerics.buckets import bucket, padded
+from metamob_bayes.models.tree_inputs import MAX_SUBGROUPS, moderator_codings, tree_inputs
+from metamob_bayes.numerics.buckets import bucket
 from metamob_bayes.numerics.compilation import find_device, run
 from metamob_bayes.numerics.status import Status
 from metamob_bayes.priors import Prior
@@ -32,10 +31,6 @@ MODELS: dict[str, tuple[Baseline, bool]] = {
     "mob-ri": ("random", False),
     "mob": ("common", False),
 }
-MAX_SUBGROUPS = 8_192
-TRIM = 0.1
-FEW_VALUES = 10
-"""The within-trial test leaves a moderator with at most this many values untrimmed, so a rare one counts."""
 
 
 def metamob(
@@ -121,18 +116,9 @@ def metamob(
         subgroups=bucket(min(row_capacity(len(sample.trial)) // 128, 1024, 32_768 // trials), 32),
         without_random_terms="model='mob'",
     )
-    # In order of name, so that a tie does not depend on how the moderators were listed.
-    codings = [sample.codings[name] for name in sorted(moderators)]
-    arrays = _moderator_arrays(sample, codings, test)
-    limits = cast("Any", Limits)(
-        math.log(alpha) if alpha else -math.inf,
-        float(min_size),
-        min(MAX_SUBGROUPS if max_depth is None else int(max_depth), MAX_SUBGROUPS),
-    )
+    search, rows, arrays, limits = tree_inputs(specification.structure, rows, sample, test, options)
+    codings = moderator_codings(sample, options)
     while True:
-        search = Search(
-            specification.structure, test, split_on == "effect", bucket(int(arrays.levels.max()), 16)
-        )
         found = run(fit_tree, search, specification.prior, rows, arrays, limits, device=find_device(device))
         if found.estimates.status != Status.TABLE_FULL:
             break
@@ -145,6 +131,7 @@ def metamob(
             search.structure, subgroups=min(4 * search.structure.subgroups, MAX_SUBGROUPS)
         )
         specification = dataclasses.replace(specification, structure=larger)
+        search = dataclasses.replace(search, structure=larger)
 
     incomplete = (arrays.observed < arrays.row_count).tolist()
     names = [coding.name for coding in codings]
@@ -170,30 +157,6 @@ def metamob(
         },
         rounds=int(found.rounds),
     )
-
-
-def _moderator_arrays(sample: Sample, codings: list[Coding], test: str) -> Moderators:
-    values = np.array([sample.values[coding.name] for coding in codings])
-    missing = np.isnan(values)
-    values[missing] = np.inf
-    if test == "classic":
-        untrimmed = np.array([coding.kind == "categorical" for coding in codings])
-    else:
-        ascending = np.sort(values, axis=1)
-        untrimmed = (ascending[:, 1:] > ascending[:, :-1]).sum(1) - missing.any(1) < FEW_VALUES
-    capacity, (count, rows) = bucket(len(codings), 32), values.shape
-    arrays: Any = (
-        padded(values, capacity, row_capacity(rows), fill=np.inf),
-        padded(np.argsort(values, axis=1).astype(np.int32), capacity, row_capacity(rows)),
-        padded((rows - missing.sum(1)).astype(np.int32), capacity),
-        padded(
-            np.array([len(coding.levels) * is_unordered(coding) for coding in codings], np.int32), capacity
-        ),
-        padded(np.where(untrimmed, 0.0, TRIM), capacity),
-        np.int32(count),
-        np.int32(rows),
-    )
-    return Moderators(*arrays)
 
 
 def _why_untested(values: Floats, sample: Sample, test: str, has_events: bool) -> str:

@@ -11,13 +11,14 @@ import pandas as pd
 from metamob_bayes.data import IPD, Sample, select
 from metamob_bayes.data.columns import as_names
 from metamob_bayes.engine.estimates import fit_model
+from metamob_bayes.engine.rows import Rows
 from metamob_bayes.errors import InputError
 from metamob_bayes.families import NodeModel
 from metamob_bayes.models.arguments import require_choice
 from metamob_bayes.models.design import Design
 from metamob_bayes.models.result import Model, as_count
 from metamob_bayes.models.selection import BY_TRIALS, deviance_leaving_trials_out, refit_selected
-from metamob_bayes.models.specification import Baseline, specify
+from metamob_bayes.models.specification import Baseline, rows_of, specify
 from metamob_bayes.models.terms import Column, Term, spline_of
 from metamob_bayes.numerics.buckets import bucket
 from metamob_bayes.numerics.compilation import find_device, run
@@ -72,6 +73,10 @@ class MixedModel(Model):
         if self._specification.structure.linear:
             columns["sigma"] = self._estimates.sigma * np.sqrt(self._estimates.trial_scale[:count])
         return pd.DataFrame(columns, pd.Index(trials.levels, name=trials.name))
+
+    def _engine_inputs(self) -> Rows:
+        """The arrays that `fit_model` was given."""
+        return rows_of(self._specification, self._sample, self._options)
 
 
 def mixed_model(
@@ -176,10 +181,9 @@ def fit_design(
     found = run(fit_model, structure, prior, rows, device=device)
     if rows.selection is not None and options["tuning"] == BY_TRIALS:
         held_out = deviance_leaving_trials_out(structure, prior, rows, sample, found, device)
-        best: Any = np.nanargmin(held_out).astype(np.int32)
-        rows = rows._replace(selection=rows.selection._replace(chosen=best))
-        found = run(fit_model, structure, prior, rows, device=device)
         specification = dataclasses.replace(specification, held_out_deviance=tuple(held_out))
+        rows = rows_of(specification, sample, options)
+        found = run(fit_model, structure, prior, rows, device=device)
     if options["refit_selected"]:
         found = refit_selected(structure, prior, rows, found, device)
     return kind(ipd, specification, sample, fit_again, options, found)

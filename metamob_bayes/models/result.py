@@ -5,7 +5,7 @@ import functools
 import math
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -52,6 +52,8 @@ class Model(Predicting):
     _fit_again: Callable[..., Any]
     _options: Mapping[str, Any]
     _estimates: Estimates
+    imputations: Any = field(default=None, kw_only=True)
+    """The imputations that it pools, or None for a plain fit."""
 
     def __post_init__(self) -> None:
         status, outcome = Status(int(self._estimates.status)), self.ipd.roles.outcome

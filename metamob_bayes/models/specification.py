@@ -131,14 +131,7 @@ def specify(
             "Merge small trials, or use residual='common'."
         )
 
-    rows = engine_rows(structure, sample, design)
-    between_trials = _trial_level_columns(structure, design, rows)
-    if points:
-        free, width = int(rows.covariate_count) - len(design.names), rows.covariates.shape[1]
-        trial_level = {term: values for term, (_, values) in between_trials.items()}
-        rows = rows._replace(
-            selection=selection_arrays(structure, sample, options, design, free, width, trial_level)
-        )
+    rows, between_trials = _rows_and_trial_terms(structure, sample, design, options)
     specification = Specification(
         structure,
         method,
@@ -148,9 +141,32 @@ def specify(
         live,
         _horizon(sample, live[0] + 1) if live else 1,
         informing,
-        {term: columns for term, (columns, _) in between_trials.items()},
+        between_trials,
     )
     return specification, rows
+
+
+def rows_of(specification: Specification, sample: Sample, options: Mapping[str, Any]) -> Rows:
+    """The engine's arrays for a model that is already specified."""
+    rows, _ = _rows_and_trial_terms(specification.structure, sample, specification.design, options)
+    if rows.selection is None or not specification.held_out_deviance:
+        return rows
+    best: Any = np.nanargmin(specification.held_out_deviance).astype(np.int32)
+    return rows._replace(selection=rows.selection._replace(chosen=best))
+
+
+def _rows_and_trial_terms(
+    structure: Structure, sample: Sample, design: Design, options: Mapping[str, Any]
+) -> tuple[Rows, dict[int, list[int]]]:
+    rows = engine_rows(structure, sample, design)
+    between_trials = _trial_level_columns(structure, design, rows)
+    if structure.selection:
+        free, width = int(rows.covariate_count) - len(design.names), rows.covariates.shape[1]
+        trial_level = {term: values for term, (_, values) in between_trials.items()}
+        rows = rows._replace(
+            selection=selection_arrays(structure, sample, options, design, free, width, trial_level)
+        )
+    return rows, {term: columns for term, (columns, _) in between_trials.items()}
 
 
 def _horizon(sample: Sample, first_event: int) -> int:

@@ -1,0 +1,73 @@
+"""A tree's sample and settings as the arrays that the engine takes."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from metamob_bayes.data import Coding, Sample
+from metamob_bayes.engine.rows import Rows, Structure
+from metamob_bayes.engine.trees.inputs import Limits, Moderators, Search
+from metamob_bayes.models.arrays import row_capacity
+from metamob_bayes.models.nodes import is_unordered
+from metamob_bayes.numerics.buckets import bucket, padded
+
+MAX_SUBGROUPS = 8_192
+TRIM = 0.1
+FEW_VALUES = 10
+"""The within-trial test leaves a moderator with at most this many values untrimmed, so a rare one counts."""
+
+
+class TreeInputs(NamedTuple):
+    """The arguments of `fit_tree`, less the prior."""
+
+    search: Search
+    rows: Rows
+    moderators: Moderators
+    limits: Limits
+
+
+def tree_inputs(
+    structure: Structure, rows: Rows, sample: Sample, test: Any, options: Mapping[str, Any]
+) -> TreeInputs:
+    moderators = _moderator_arrays(sample, moderator_codings(sample, options), test)
+    alpha, max_depth = options["alpha"], options["max_depth"]
+    limits = cast("Any", Limits)(
+        math.log(alpha) if alpha else -math.inf,
+        float(options["min_size"]),
+        min(MAX_SUBGROUPS if max_depth is None else int(max_depth), MAX_SUBGROUPS),
+    )
+    search = Search(
+        structure, test, options["split_on"] == "effect", bucket(int(moderators.levels.max()), 16)
+    )
+    return TreeInputs(search, rows, moderators, limits)
+
+
+def moderator_codings(sample: Sample, options: Mapping[str, Any]) -> list[Coding]:
+    """As the engine numbers them: by name, so that a tie does not depend on how they were listed."""
+    return [sample.codings[name] for name in sorted(options["moderators"])]
+
+
+def _moderator_arrays(sample: Sample, codings: list[Coding], test: str) -> Moderators:
+    values = np.array([sample.values[coding.name] for coding in codings])
+    missing = np.isnan(values)
+    values[missing] = np.inf
+    if test == "classic":
+        untrimmed = np.array([coding.kind == "categorical" for coding in codings])
+    else:
+        ascending = np.sort(values, axis=1)
+        untrimmed = (ascending[:, 1:] > ascending[:, :-1]).sum(1) - missing.any(1) < FEW_VALUES
+    capacity, (count, rows) = bucket(len(codings), 32), values.shape
+    arrays: Any = (
+        padded(values, capacity, row_capacity(rows), fill=np.inf),
+        padded(np.argsort(values, axis=1).astype(np.int32), capacity, row_capacity(rows)),
+        padded((rows - missing.sum(1)).astype(np.int32), capacity),
+        padded(
+            np.array([len(coding.levels) * is_unordered(coding) for coding in codings], np.int32), capacity
+        ),
+        padded(np.where(untrimmed, 0.0, TRIM), capacity),
+        np.int32(count),
+        np.int32(rows),
+    )
+    return Moderators(*arrays)
