@@ -1,3 +1,5 @@
 """Public names."""
 
-__all__: list[str] = []
+from metamob_bayes.data import Imputations
+
+__all__ = ["Imputations"]

@@ -4,6 +4,7 @@ from metamob_bayes.data.arms import Arms
 from metamob_bayes.data.audit import Audit
 from metamob_bayes.data.coding import Coding
 from metamob_bayes.data.flags import Flag
+from metamob_bayes.data.imputations import Imputations
 from metamob_bayes.data.ipd import IPD
 from metamob_bayes.data.new_data import as_frame
 from metamob_bayes.data.reading import read_ipd
@@ -16,6 +17,7 @@ __all__ = [
     "Audit",
     "Coding",
     "Flag",
+    "Imputations",
     "LeftOut",
     "Roles",
     "Sample",
