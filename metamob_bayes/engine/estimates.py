@@ -55,7 +55,14 @@ class Estimates(NamedTuple):
 
 def fit_model(structure: Structure, prior: CovariancePrior | None, rows: Rows) -> Estimates:
     """The mixed model with no subgroups."""
-    criterion, subgroup = Criterion(structure, prior), jnp.zeros_like(rows.people.trial)
+    return fit_subgroups(structure, prior, rows, jnp.zeros_like(rows.people.trial))
+
+
+def fit_subgroups(
+    structure: Structure, prior: CovariancePrior | None, rows: Rows, subgroup: Array
+) -> Estimates:
+    """The mixed model with each person's subgroup given."""
+    criterion = Criterion(structure, prior)
     return estimates(criterion, rows, subgroup, fit_mixed(criterion, rows, subgroup))
 
 

@@ -1,5 +1,6 @@
 """A sample as the padded arrays that the engine takes."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -34,8 +35,13 @@ def periods_with_events(sample: Sample) -> NDArray[np.intp]:
     return np.unique(sample.outcome[sample.event > 0]).astype(np.intp) - 1
 
 
-def engine_rows(structure: Structure, sample: Sample, design: Design) -> Rows:
-    """Without stratified baselines, survival adds a column to the design's for each later period."""
+def engine_rows(
+    structure: Structure, sample: Sample, design: Design, periods_used: Sequence[int] = ()
+) -> Rows:
+    """Without stratified baselines, survival adds a column to the design's for each later period.
+
+    The periods are by default those in which this sample has events.
+    """
     trial, arm, people = sample.trial, sample.treated.astype(np.int32), len(sample.trial)
     require_size(people, len(design.names))
     moderators = design.moderator_columns(sample.values, trial)
@@ -44,7 +50,7 @@ def engine_rows(structure: Structure, sample: Sample, design: Design) -> Rows:
     by_row: list[Any] = [trial, arm, sample.outcome, sample.weight, sample.offset]
     periods: Any = None
     if sample.event is not None and sample.last_share is not None:
-        live = periods_with_events(sample)
+        live = np.array(periods_used) if periods_used else periods_with_events(sample)
         at_risk = np.searchsorted(live, sample.outcome)
         require_size(int(at_risk.sum()), len(columns) + len(live) * (not structure.stratified))
         person = np.repeat(np.arange(people, dtype=np.int32), at_risk)

@@ -3,19 +3,24 @@
 from collections.abc import Sequence
 from typing import Any
 
-from metamob_bayes.data import IPD
+from metamob_bayes.data import IPD, Imputations
 from metamob_bayes.data.columns import as_names
 from metamob_bayes.errors import InputError
 from metamob_bayes.models.mixed import MixedModel, fit_design, mixed_options, select_design
 
 
 def effect_model(
-    ipd: IPD, covariates: Sequence[str], method: str = "mpl", *, interim: Sequence[str] = (), **options: Any
+    ipd: IPD | Imputations,
+    covariates: Sequence[str],
+    method: str = "mpl",
+    *,
+    interim: Sequence[str] = (),
+    **options: Any,
 ) -> MixedModel:
     """Predict each person's outcome and treatment effect, with a correlated random baseline and effect.
 
     Args:
-        ipd: The data.
+        ipd: The data, or imputations of them, whose fits are pooled.
         covariates: Baseline columns. Each gets a main effect and an interaction with the treatment.
         method: "mpl", "reml", "ml", "pql", "lasso" or "boosting".
         interim: Columns measured after randomization, which make it the update model. It then predicts

@@ -1,34 +1,56 @@
 """Which interval each coefficient gets."""
 
-import functools
+import math
 
 import numpy as np
 
-from metamob_bayes.data.columns import Floats
+from metamob_bayes.data.columns import Floats, Mask
 from metamob_bayes.engine.estimates import Estimates
 from metamob_bayes.errors import FitError
 from metamob_bayes.models.predictor import Indices
 from metamob_bayes.models.specification import Specification
+from metamob_bayes.priors.covariance import EFFECT
 
 
 def inference(specification: Specification, found: Estimates, positions: Indices) -> Floats:
     """Estimate, SE and the 95% limits, a row for each of the engine's coefficients at `positions`."""
     estimate, se = np.asarray(found.estimate)[positions], np.asarray(found.se)[positions]
-    if found.interval is not None and specification.integrates:
+    if found.interval is not None and (specification.integrates or specification.pooled):
         return np.column_stack([estimate, se, *(np.asarray(limit)[positions] for limit in found.interval)])
-    structure, subgroups = specification.structure, specification.structure.subgroups
-    df = np.full(
-        len(found.estimate), float(found.residual_df) if structure.linear or structure.quasi else np.inf
-    )
-    for term, columns in specification.between_trial_terms.items():
-        varying = [
-            *range(term * subgroups, (term + 1) * subgroups),
-            *(2 * subgroups + column for column in columns),
-        ]
-        df[varying] = between_trial_df(specification, found, term)
-    df[-1] = df[subgroups]
-    margin = se * [_t_quantile(value) for value in df[positions].tolist()]
+    margin = se * t_quantiles(complete_df(specification, found)[positions])
     return np.column_stack([estimate, se, estimate - margin, estimate + margin])
+
+
+def residual_df(specification: Specification, found: Estimates) -> float:
+    structure = specification.structure
+    return float(found.residual_df) if structure.linear or structure.quasi else math.inf
+
+
+def complete_df(specification: Specification, found: Estimates) -> Floats:
+    """The df of each coefficient's t interval, where no value is imputed and no prior is integrated over."""
+    df = np.full(len(found.estimate), residual_df(specification, found))
+    for term in specification.between_trial_terms:
+        df[_varying(specification, term)] = between_trial_df(specification, found, term)
+    return df
+
+
+def varies_between_trials(specification: Specification, found: Estimates) -> Mask:
+    varies = np.zeros(len(found.estimate), bool)
+    for term in specification.between_trial_terms:
+        varies[_varying(specification, term)] = True
+    return varies
+
+
+def _varying(specification: Specification, term: int) -> list[int]:
+    """The engine's positions of the coefficients that only the trials of one random term inform."""
+    subgroups = specification.structure.subgroups
+    own = range(term * subgroups, (term + 1) * subgroups)
+    average_effect = [-1] * (term == EFFECT)
+    return [
+        *own,
+        *(2 * subgroups + column for column in specification.between_trial_terms[term]),
+        *average_effect,
+    ]
 
 
 def between_trial_df(specification: Specification, found: Estimates, term: int) -> int:
@@ -47,8 +69,8 @@ def require_trials_to_spare(specification: Specification, found: Estimates) -> N
             )
 
 
-@functools.lru_cache(maxsize=256)
-def _t_quantile(df: float) -> float:
+def t_quantiles(df: Floats) -> Floats:
     from scipy.special import stdtrit  # Slow to import, and the default method does without it.
 
-    return float(stdtrit(df, 0.975))
+    distinct, which = np.unique(df, return_inverse=True)
+    return np.asarray(stdtrit(distinct, 0.975))[which]

@@ -1,28 +1,24 @@
 """Grow a metaMOB tree: find the subgroups that differ in outcome or in treatment effect, across trials."""
 
-import dataclasses
 from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
 
-from metamob_bayes.data import IPD, Sample, select
+from metamob_bayes.data import IPD, Imputations, Sample
 from metamob_bayes.data.columns import Floats, as_names
-from metamob_bayes.engine.trees.alternation import fit_tree
 from metamob_bayes.errors import InputError
 from metamob_bayes.families import NodeModel
 from metamob_bayes.models.arguments import require_choice, require_number
 from metamob_bayes.models.arrays import require_size, row_capacity
+from metamob_bayes.models.completed import first_sample, table_of
 from metamob_bayes.models.design import Design
-from metamob_bayes.models.nodes import build_nodes
+from metamob_bayes.models.growth import grow_pooled_tree, grow_tree
 from metamob_bayes.models.selection import BY_TRIALS
 from metamob_bayes.models.specification import Baseline, specify
 from metamob_bayes.models.terms import Column
 from metamob_bayes.models.tree import Tree
-from metamob_bayes.models.tree_inputs import MAX_SUBGROUPS, moderator_codings, tree_inputs
 from metamob_bayes.numerics.buckets import bucket
-from metamob_bayes.numerics.compilation import find_device, run
-from metamob_bayes.numerics.status import Status
 from metamob_bayes.priors import Prior
 
 MODELS: dict[str, tuple[Baseline, bool]] = {
@@ -34,7 +30,7 @@ MODELS: dict[str, tuple[Baseline, bool]] = {
 
 
 def metamob(
-    ipd: IPD,
+    ipd: IPD | Imputations,
     moderators: Sequence[str],
     *,
     model: str = "metamob-si",
@@ -60,7 +56,7 @@ def metamob(
     """Grow a subgroup tree, with a mixed model for the differences between trials.
 
     Args:
-        ipd: The data.
+        ipd: The data, or imputations of them, which give one tree with pooled tests and estimates.
         moderators: The columns to split on: numeric, ordered or categorical, with or without missing values.
         model: "metamob-si" (a baseline for each subgroup and trial, and a random effect), "metamob-ri"
             (random baseline and effect), "mob-ri" (random baseline) or "mob" (trials ignored).
@@ -101,7 +97,7 @@ def metamob(
     if not moderators:
         raise InputError("A tree needs columns to split on. Name at least one with moderators=.")
 
-    sample = select(ipd, adjust, moderators)
+    sample = first_sample(ipd, adjust, moderators)
     require_size(len(sample.trial), len(moderators))
     trials = bucket(len(sample.trials.levels), 16)
     specification, rows = specify(
@@ -116,34 +112,22 @@ def metamob(
         subgroups=bucket(min(row_capacity(len(sample.trial)) // 128, 1024, 32_768 // trials), 32),
         without_random_terms="model='mob'",
     )
-    search, rows, arrays, limits = tree_inputs(specification.structure, rows, sample, test, options)
-    codings = moderator_codings(sample, options)
-    while True:
-        found = run(fit_tree, search, specification.prior, rows, arrays, limits, device=find_device(device))
-        if found.estimates.status != Status.TABLE_FULL:
-            break
-        if search.structure.subgroups >= MAX_SUBGROUPS:
-            raise InputError(
-                f"The tree has more than {MAX_SUBGROUPS:,} subgroups, which is the limit. "
-                "Raise min_size or set max_depth."
-            )
-        larger = dataclasses.replace(
-            search.structure, subgroups=min(4 * search.structure.subgroups, MAX_SUBGROUPS)
-        )
-        specification = dataclasses.replace(specification, structure=larger)
-        search = dataclasses.replace(search, structure=larger)
-
-    incomplete = (arrays.observed < arrays.row_count).tolist()
-    names = [coding.name for coding in codings]
+    (specification, estimates), root, found, pool = (
+        grow_pooled_tree(ipd, specification, sample, test, options)
+        if isinstance(ipd, Imputations)
+        else grow_tree(specification, rows, sample, test, options)
+    )
+    names = sorted(moderators)
     could_split = max_depth != 0
     return Tree(
-        ipd,
+        table_of(ipd),
         specification,
         sample,
         metamob,
         options,
-        found.estimates,
-        root=build_nodes(found.splits, int(found.leaves), codings, sample.values),
+        estimates,
+        _pool=pool,
+        root=root,
         test=test,
         untested={
             name: _why_untested(sample.values[name], sample, test, specification.structure.counts_events)
@@ -152,8 +136,9 @@ def metamob(
         },
         absent={
             name: lacking
-            for name, gaps in zip(names, incomplete, strict=False)
-            if gaps and (lacking := _trials_without(sample.values[name], sample))
+            for name in names
+            if np.isnan(sample.values[name]).any()
+            and (lacking := _trials_without(sample.values[name], sample))
         },
         rounds=int(found.rounds),
     )

@@ -1,6 +1,5 @@
 """One-stage meta-analysis: a mixed model over the participants of all trials."""
 
-import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -8,23 +7,24 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from metamob_bayes.data import IPD, Sample, select
+from metamob_bayes.data import IPD, Imputations, Sample
 from metamob_bayes.data.columns import as_names
-from metamob_bayes.engine.estimates import fit_model
 from metamob_bayes.engine.rows import Rows
 from metamob_bayes.errors import InputError
 from metamob_bayes.families import NodeModel
 from metamob_bayes.models.arguments import require_choice
-from metamob_bayes.models.design import Design
+from metamob_bayes.models.completed import Data, first_sample, observed_part
+from metamob_bayes.models.design import Design, Score
+from metamob_bayes.models.fitting import Fitted, fit_sample
+from metamob_bayes.models.pooled_fits import fit_imputations
 from metamob_bayes.models.result import Model, as_count
-from metamob_bayes.models.selection import BY_TRIALS, deviance_leaving_trials_out, refit_selected
 from metamob_bayes.models.specification import Baseline, rows_of, specify
 from metamob_bayes.models.terms import Column, Term, spline_of
+from metamob_bayes.models.wald import rows_of_terms, wald_test
 from metamob_bayes.numerics.buckets import bucket
-from metamob_bayes.numerics.compilation import find_device, run
 from metamob_bayes.priors import Prior
 
-Fitted = TypeVar("Fitted", bound="MixedModel")
+Kind = TypeVar("Kind", bound="MixedModel")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -39,6 +39,10 @@ class MixedModel(Model):
         `predict_survival`. "treatment" is the effect where all moderators are zero.
         """
         return self._coefficient_table(self._leading_terms)
+
+    @property
+    def pooling(self) -> pd.DataFrame:
+        return self._pooling_table(self._leading_terms)
 
     @property
     def average_effect(self) -> "pd.Series[float]":
@@ -74,13 +78,41 @@ class MixedModel(Model):
             columns["sigma"] = self._estimates.sigma * np.sqrt(self._estimates.trial_scale[:count])
         return pd.DataFrame(columns, pd.Index(trials.levels, name=trials.name))
 
+    def wald_test(self, terms: Sequence[str] | None = None) -> "pd.Series[float]":
+        """Test that some coefficients are all zero. Over imputations, this is the D1 test.
+
+        Args:
+            terms: Rows of `coefficients`. "region" or "treatment:region" stands for all of a column's levels
+                or spline terms. By default, all but the intercept.
+        """
+        if self._specification.structure.selection:
+            raise InputError(
+                f"After method={self.method!r} the usual tests do not hold. Use method='mpl' for one."
+            )
+        positions, rows = self._term_positions(self._leading_terms)
+        names = [name for name in rows if name != "intercept"] if terms is None else as_names(terms)
+        members = self._pool.members if self._pool else [Fitted(self._specification, self._estimates)]
+        tested = positions[rows_of_terms(names, list(rows), self._specification.design)]
+        return pd.Series(wald_test(members, tested), dtype=float)
+
+    @property
+    def r_squared(self) -> "pd.Series[float]":
+        """The apparent R², and the test that all slopes are zero, which selection or a fitted score voids."""
+        specification = self._specification
+        if specification.structure.selection or any(
+            isinstance(term, Score) for term in specification.design.moderators
+        ):
+            return super().r_squared
+        return pd.concat([super().r_squared, self.wald_test()])
+
     def _engine_inputs(self) -> Rows:
         """The arrays that `fit_model` was given."""
+        self._require_plain()
         return rows_of(self._specification, self._sample, self._options)
 
 
 def mixed_model(
-    ipd: IPD,
+    ipd: IPD | Imputations,
     covariates: Sequence[str] = (),
     moderators: Sequence[str] = (),
     *,
@@ -104,7 +136,7 @@ def mixed_model(
     """Estimate the treatment effect across trials.
 
     Args:
-        ipd: The data.
+        ipd: The data, or imputations of them, whose fits are pooled.
         covariates: Columns that predict the outcome.
         moderators: Columns that may change the treatment effect. Each gets its main effect too.
         baseline: "stratified" gives each trial its own intercept, "random" draws them from a normal
@@ -143,27 +175,27 @@ def mixed_options(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def select_design(
-    ipd: IPD, covariates: list[str], moderators: list[str], options: Mapping[str, Any]
+    ipd: Data, covariates: list[str], moderators: list[str], options: Mapping[str, Any]
 ) -> tuple[Sample, Design]:
-    sample, splines = select(ipd, [*covariates, *moderators]), options["splines"]
+    sample, splines = first_sample(ipd, [*covariates, *moderators]), options["splines"]
     terms: dict[str, Term] = {name: Column(coding) for name, coding in sample.codings.items()}
     for name, knots in (
         splines if isinstance(splines, Mapping) else dict.fromkeys(as_names(splines), 4)
     ).items():
         require_choice("splines", name, terms)
-        terms[name] = spline_of(sample, name, knots)
+        terms[name] = spline_of(observed_part(ipd, sample, name), name, knots)
     design = Design(tuple(terms.values()), tuple(terms[name] for name in dict.fromkeys(moderators)))
     return sample, design.within_trials(sample) if options["within_trial"] else design
 
 
 def fit_design(
-    kind: type[Fitted],
-    ipd: IPD,
+    kind: type[Kind],
+    ipd: Data,
     sample: Sample,
     design: Design,
     fit_again: Callable[..., Any],
     options: Mapping[str, Any],
-) -> Fitted:
+) -> Kind:
     require_choice("baseline", options["baseline"], ("stratified", "random", "common"))
     require_choice("effect", options["effect"], ("random", "common"))
     specification, rows = specify(
@@ -177,13 +209,9 @@ def fit_design(
         subgroups=1,
         without_random_terms="baseline='stratified' and effect='common'",
     )
-    structure, prior, device = specification.structure, specification.prior, find_device(options["device"])
-    found = run(fit_model, structure, prior, rows, device=device)
-    if rows.selection is not None and options["tuning"] == BY_TRIALS:
-        held_out = deviance_leaving_trials_out(structure, prior, rows, sample, found, device)
-        specification = dataclasses.replace(specification, held_out_deviance=tuple(held_out))
-        rows = rows_of(specification, sample, options)
-        found = run(fit_model, structure, prior, rows, device=device)
-    if options["refit_selected"]:
-        found = refit_selected(structure, prior, rows, found, device)
+    if isinstance(ipd, Imputations):
+        pool = fit_imputations(ipd, sample, specification, options)
+        specification, found = pool.pooled()
+        return kind(ipd.incomplete, specification, sample, fit_again, options, found, _pool=pool)
+    specification, found = fit_sample(specification, rows, sample, options)
     return kind(ipd, specification, sample, fit_again, options, found)

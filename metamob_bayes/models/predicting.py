@@ -1,28 +1,25 @@
 """Predictions for new people, from any fitted model."""
 
-from collections.abc import Iterable, Mapping
+import functools
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from metamob_bayes.data import IPD, Coding, Sample, as_frame, offset_of
-from metamob_bayes.data.columns import Floats, column_of, refuse_cells
+from metamob_bayes.data import Imputations, offset_of
+from metamob_bayes.data.columns import Floats, column_of
 from metamob_bayes.errors import InputError
 from metamob_bayes.families import Family
 from metamob_bayes.models.arguments import require_choice
 from metamob_bayes.models.design import codings_of
+from metamob_bayes.models.people import OfPeople
 from metamob_bayes.models.predictor import Cases, Indices, Predictor
-from metamob_bayes.models.specification import Specification
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Predicting:
+class Predicting(OfPeople):
     """The predicting half of a model. Output is in the order of the input's rows."""
-
-    ipd: IPD
-    _specification: Specification
-    _sample: Sample
 
     @property
     def _predictor(self) -> Predictor:
@@ -44,13 +41,16 @@ class Predicting:
 
         Args:
             new: A DataFrame, an IPD, or a dict for one person. By default, the rows that were fitted.
+                A model fitted on imputations also takes people with missing covariates.
             treated: True or False puts everyone in that arm. By default the treatment column decides.
             target: "population" is a trial of average baseline and effect. "trial" is each row's own
                 trial, which must have been fitted. "new-trial" averages over the random effects.
             time: For survival, the end of a period. By default, `horizon`.
         """
-        frame = self._frame(new)
-        return self._expected(frame, self._arm(frame, treated), target)[:, self._period_at(time)]
+        period = self._period_at(time)
+        return self._combined(
+            new, lambda fit, frame: fit._expected(frame, fit._arm(frame, treated), target)[:, period]
+        )
 
     def predict_effect(
         self,
@@ -67,18 +67,16 @@ class Predicting:
                 "standardized" is that over one person's SD, as Cohen's d is.
                 "ratio" is an odds, rate or hazard ratio. "difference" is treated less control in `predict`.
         """
-        family, frame = self._specification.structure.family, self._frame(new)
+        family = self._specification.structure.family
         has_ratio = isinstance(family, Family) and family.mean is not None
         require_choice("scale", scale, ("link", "standardized", "difference", *("ratio",) * has_ratio))
-        period = self._period_at(time)
+        self._period_at(time)
         if scale == "difference" and family.mean is not None:
             control, treated = (
-                self._expected(frame, np.full(len(frame), arm), target)[:, period] for arm in (0.0, 1.0)
+                self.predict(new, treated=arm, target=target, time=time) for arm in (False, True)
             )
             return treated - control
-        effect = self._predictor.effect(
-            self._cases(frame, codings_of(self._specification.design.moderators), np.zeros(0), target)
-        )
+        effect = self._combined(new, lambda fit, frame: fit._link_effect(frame, target))
         return (
             np.exp(effect)
             if scale == "ratio"
@@ -93,25 +91,29 @@ class Predicting:
             raise InputError(
                 f"{self.ipd.roles.outcome!r} is not a survival outcome. Use predict, or give the IPD an event=."
             )
-        frame = self._frame(new)
-        risks = self._expected(frame, self._arm(frame, treated), target)
-        return pd.DataFrame(1 - risks, frame.index, pd.Index(self.ipd.period_ends, name="time"))
+        risks = self._combined(new, lambda fit, frame: fit._expected(frame, fit._arm(frame, treated), target))
+        return pd.DataFrame(1 - risks, self._index(new), pd.Index(self.ipd.period_ends, name="time"))
 
     @property
     def horizon(self) -> float | None:
         """For survival, the time at which risks are given: the last that a fifth of the people approach."""
         return self.ipd.period_ends[self._specification.horizon - 1] if self.ipd.period_ends else None
 
-    def _places(self, values: Mapping[str, Floats], rows: int) -> Indices:
-        """Each row's subgroup, as the engine numbers them."""
-        return np.zeros(rows, np.intp)
+    def _index(self, new: object) -> pd.Index:
+        return self._frame(new.incomplete if isinstance(new, Imputations) else new).index
 
-    @property
-    def _split_codings(self) -> Iterable[Coding]:
-        return ()
+    def _predictors(self, linear: bool) -> Sequence[Predictor]:
+        """The equations whose predictions are combined. Where that is linear, their average does as well."""
+        if self._pool is None or (linear and self._specification.design.trial_means is None):
+            return [self._predictor]
+        return self._pool.predictors
 
-    def _frame(self, new: object) -> pd.DataFrame:
-        return self.ipd.frame[self._sample.kept] if new is None else as_frame(new)
+    def _link_effect(self, frame: pd.DataFrame, target: str) -> Floats:
+        cases = self._cases(frame, codings_of(self._specification.design.moderators), np.zeros(0), target)
+        each = self._predictors(linear=True)
+        return self._averaged(
+            frame, cases, lambda some, _: _mean((one.effect(some) for one in each), len(each))
+        )
 
     def _arm(self, frame: pd.DataFrame, treated: bool | None) -> Floats:
         if treated is None:
@@ -139,7 +141,12 @@ class Predicting:
         cases = self._cases(
             frame, codings_of((*design.main, *design.moderators)), offset_of(frame, self.ipd.roles), target
         )
-        expected = self._predictor.expected(cases, arm, target == "new-trial")
+        each = self._predictors(linear=self._specification.structure.family.mean is None)
+
+        def combined(some: Cases, rows: Indices) -> Floats:
+            return _mean((one.expected(some, arm[rows], target == "new-trial") for one in each), len(each))
+
+        expected = self._averaged(frame, cases, combined, arm)
         if not self.ipd.period_ends:
             return expected
         passed = np.searchsorted(
@@ -147,13 +154,6 @@ class Predicting:
         )
         return np.pad(expected, ((0, 0), (1, 0)))[:, passed]
 
-    def _cases(self, frame: pd.DataFrame, needed: Iterable[Coding], offset: Floats, target: str) -> Cases:
-        require_choice("target", target, ("population", "trial", "new-trial"))
-        trials = self._specification.trials
-        needed = [*needed, trials] if target == "trial" else list(needed)
-        values = {coding.name: coding.encode(frame) for coding in {*needed, *self._split_codings}}
-        for coding in needed:
-            advice = "A prediction needs this value: fill it in, or leave the row out."
-            refuse_cells(frame[coding.name], np.isnan(values[coding.name]), advice)
-        trial = values[trials.name].astype(np.intp) if target == "trial" else None
-        return Cases(self._places(values, len(frame)), values, offset, trial)
+
+def _mean(parts: Iterable[Floats], count: int) -> Floats:
+    return functools.reduce(np.add, parts) / count

@@ -5,22 +5,25 @@ import functools
 import math
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from metamob_bayes.data import IPD, LeftOut
+from metamob_bayes.data import IPD, Imputations, LeftOut, Sample
 from metamob_bayes.data.columns import Floats, Mask
 from metamob_bayes.engine.estimates import Estimates
-from metamob_bayes.errors import FitError
+from metamob_bayes.errors import InputError
 from metamob_bayes.families import Family
 from metamob_bayes.models.clinical_scales import absolute_effects
-from metamob_bayes.models.inference import inference, require_trials_to_spare
+from metamob_bayes.models.explained import explained_share, pooled_r_squared
+from metamob_bayes.models.fitting import Fitted, require_usable
+from metamob_bayes.models.inference import inference
 from metamob_bayes.models.path_table import path_table
 from metamob_bayes.models.predicting import Predicting
 from metamob_bayes.models.predictor import Indices, Predictor, predictor_of
+from metamob_bayes.models.rubin import average
 from metamob_bayes.models.selection import DEFAULTS
 from metamob_bayes.numerics.status import Status
 from metamob_bayes.priors.covariance import BASELINE, EFFECT, CovariancePrior
@@ -52,32 +55,15 @@ class Model(Predicting):
     _fit_again: Callable[..., Any]
     _options: Mapping[str, Any]
     _estimates: Estimates
-    imputations: Any = field(default=None, kw_only=True)
-    """The imputations that it pools, or None for a plain fit."""
 
     def __post_init__(self) -> None:
-        status, outcome = Status(int(self._estimates.status)), self.ipd.roles.outcome
-        if status == Status.NO_RESIDUAL_VARIATION:
-            raise FitError(
-                f"The model fits {outcome!r} exactly, so no variation is left to measure uncertainty by. "
-                "Check that no column is a copy of the outcome, that there are more people than terms, and "
-                "that weights count people."
-            )
-        found, custom = self._estimates, self._family is None
-        informed = found.se[self._specification.structure.subgroups] > 0 or not self._sample.treated.any()
-        if not (informed and np.isfinite(found.estimate + found.se + found.log_likelihood).all()):
-            advice = (
-                "Check that the node model is a log-likelihood and not a loss, and that it is finite and smooth "
-                "for every outcome."
-                if custom
-                else "Look for extreme values with ipd.audit()."
-            )
-            raise FitError(f"The model of {outcome!r} has no finite estimates. {advice}")
-        require_trials_to_spare(self._specification, found)
-        if status != Status.OK:
+        outcome = self.ipd.roles.outcome
+        require_usable(self._specification, self._estimates, self._sample, outcome)
+        if not self.converged:
             warnings.warn(
-                f"The model of {outcome!r} did not converge. Do not rely on its estimates."
-                + " A node model of events needs a penalty, if an arm or a trial has none." * custom,
+                f"The model of {outcome!r} did not converge{self._where_unconverged}. Do not rely on its estimates."
+                + " A node model of events needs a penalty, if an arm or a trial has none."
+                * (self._family is None),
                 stacklevel=4,
             )
 
@@ -89,14 +75,20 @@ class Model(Predicting):
         """The arguments that it was fitted with."""
         return dict(self._options)
 
-    def refit(self, ipd: IPD | None = None, **changes: Any) -> Self:
+    def refit(self, ipd: IPD | Imputations | None = None, **changes: Any) -> Self:
         """The same analysis of other data, or with some arguments changed."""
         options = self.options
         if changes.get("method", options["method"]) != options["method"]:
             # A lambda is no number of steps, and other methods have neither.
             options = {name: value for name, value in options.items() if name not in DEFAULTS}
-        result: Self = self._fit_again(self.ipd if ipd is None else ipd, **(options | changes))
+        result: Self = self._fit_again(
+            (self.imputations or self.ipd) if ipd is None else ipd, **(options | changes)
+        )
         return result
+
+    def per_imputation(self, index: int) -> Self:
+        """The plain fit of one imputation, with the terms, knots, score or subgroups of the pooled one."""
+        return self._in_imputation(index, self._require_pool().own)
 
     @property
     def left_out(self) -> LeftOut:
@@ -182,6 +174,24 @@ class Model(Predicting):
         """For the LASSO and boosting, a row for each point of the path. `chosen` marks this model's."""
         return path_table(self._specification, self._estimates, self._options)
 
+    @property
+    def pooling(self) -> pd.DataFrame:
+        """For each coefficient of a pooled fit: df, relative increase in variance, and missing information.
+
+        After the LASSO or boosting, `selected` is the share of the imputations that chose the term.
+        """
+        return self._pooling_table([])
+
+    @property
+    def r_squared(self) -> "pd.Series[float]":
+        """`r2` is the apparent share of the outcome's variance that predictions for the population explain."""
+        if self.ipd.family == "survival":
+            raise InputError(
+                f"{self.ipd.roles.outcome!r} is censored, so it has no R squared. Use wald_test or bootstrap."
+            )
+        values = [explained_share(fit._sample, fit.predict()) for fit, _ in self._versions(None)]
+        return pd.Series({"r2": pooled_r_squared(np.array(values))})
+
     def equation(self, *, digits: int = 3, latex: bool = False) -> str:
         """The whole model as a formula, as text or for LaTeX, with coefficients to `digits` significant digits."""
         return equation_of(self, digits, latex)
@@ -191,6 +201,17 @@ class Model(Predicting):
         return plot_of(self, ax)
 
     @property
+    def _where_unconverged(self) -> str:
+        pool = self._pool
+        return (
+            f" in {pool.unconverged} of {len(pool.members)} imputations" if pool and pool.unconverged else ""
+        )
+
+    @property
+    def _has_interim(self) -> bool:
+        return bool(self._options.get("interim"))
+
+    @property
     def _family(self) -> Family | None:
         """The node model, if it is a built-in one."""
         family = self._specification.structure.family
@@ -198,10 +219,11 @@ class Model(Predicting):
 
     @functools.cached_property
     def _predictor(self) -> Predictor:
-        return predictor_of(self._specification, self._estimates)
+        fitted = Fitted(self._specification, self._estimates)
+        return self._pool.predictor(fitted) if self._pool else predictor_of(*fitted)
 
     def _effect_columns(
-        self, positions: Indices, places: Indices, among: Mask | None = None
+        self, positions: Indices, places: Indices, among: Callable[[Sample], Mask] | None = None
     ) -> dict[str, Floats]:
         """The effects at the engine's `positions`, which belong to the subgroups at `places`, on every scale."""
         effect, se, lower, upper = inference(self._specification, self._estimates, positions).T
@@ -214,15 +236,22 @@ class Model(Predicting):
         }
         if self.ratio_name is None:
             return columns
-        sample, specification = self._sample, self._specification
-        if among is not None:
-            sample = dataclasses.replace(sample, weight=sample.weight * among)
+        specification = self._specification
         limits = np.zeros((2, specification.structure.subgroups))
         limits[:, places] = lower - effect, upper - effect
         periods = max(int(np.searchsorted(specification.live_periods, specification.horizon)), 1)
-        per = np.exp(sample.offset) if self.ipd.roles.exposure else np.ones(len(sample.offset))
-        place = self._places(sample.values, len(per))
-        absolute = absolute_effects(self._predictor, self._estimates, sample, place, limits, periods, per)
+        parts = []
+        for sample in self._samples():
+            weighted = (
+                sample if among is None else dataclasses.replace(sample, weight=sample.weight * among(sample))
+            )
+            per = np.exp(sample.offset) if self.ipd.roles.exposure else np.ones(len(sample.offset))
+            place = self._places(sample.values, len(per))
+            if weighted.weight.any():
+                parts.append(
+                    absolute_effects(self._predictor, self._estimates, weighted, place, limits, periods, per)
+                )
+        absolute = {name: average([part[name] for part in parts]) for name in parts[0]}
         with np.errstate(over="ignore"):
             ratios = {"ratio": np.exp(effect), "ratio_lower": np.exp(lower), "ratio_upper": np.exp(upper)}
         return columns | ratios | {name: values[places] for name, values in absolute.items()}
@@ -257,6 +286,12 @@ class Model(Predicting):
         return np.concatenate([positions, first + kept]), pd.Index(
             leading + [names[term] for term in kept], dtype=object
         )
+
+    def _pooling_table(self, leading: list[str]) -> pd.DataFrame:
+        positions, index = self._term_positions(leading)
+        table = self._require_pool().table(positions).set_axis(index)
+        table.loc[self._coefficient_table(leading)["se"].isna(), ["df", "riv", "fmi"]] = np.nan
+        return table
 
     def _coefficient_table(self, leading: list[str]) -> pd.DataFrame:
         positions, index = self._term_positions(leading)

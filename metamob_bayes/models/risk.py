@@ -1,25 +1,27 @@
 """The risk model: a prognostic score fitted blind to the arm, and then its interaction with the treatment."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
 
-from metamob_bayes.data import IPD
+from metamob_bayes.data import IPD, Imputations, Sample
 from metamob_bayes.data.columns import Floats, as_names
-from metamob_bayes.engine.estimates import fit_model
 from metamob_bayes.errors import InputError
 from metamob_bayes.models.arguments import require_number
-from metamob_bayes.models.arrays import engine_rows
+from metamob_bayes.models.completed import completed_sample
 from metamob_bayes.models.design import Design, Score
+from metamob_bayes.models.fitting import Fitted, fit_rows
 from metamob_bayes.models.mixed import MixedModel, fit_design, mixed_options, select_design
+from metamob_bayes.models.predictor import Indices
 from metamob_bayes.models.result import as_count
 from metamob_bayes.models.selection import DEFAULTS, SELECTING
+from metamob_bayes.models.specification import rows_of
+from metamob_bayes.numerics.batches import run_replicates
 from metamob_bayes.numerics.buckets import padded
-from metamob_bayes.numerics.compilation import find_device, run
 
 SCORE = "risk_score"
 
@@ -56,52 +58,84 @@ class RiskModel(MixedModel):
     def risk_score(self, new: object = None) -> Floats:
         """Each row's score: the first stage's linear predictor, for the population and without any offset."""
         (score,) = self._specification.design.moderators
-        return score.columns(self._cases(self._frame(new), score.codings, np.zeros(0), "population").values)[
-            0
-        ]
+
+        def scores(fit: RiskModel, frame: pd.DataFrame) -> Floats:
+            cases = fit._cases(frame, score.codings, np.zeros(0), "population")
+            return fit._averaged(frame, cases, lambda some, _: score.columns(some.values)[0])
+
+        return self._combined(new, scores)
 
     def strata(self, count: int = 4) -> pd.DataFrame:
         """The effect in groups of about equal size, from the lowest scores to the highest, on every scale."""
         require_number("count", count, 1, 20, whole=True)
-        sample, specification = self._sample, self._specification
-        score = specification.design.moderators[0].columns(sample.values)[0]
-        cuts = np.quantile(score, np.arange(1, count) / count, weights=sample.weight, method="inverted_cdf")
-        stratum, rows = (
-            np.searchsorted(cuts, score),
-            engine_rows(specification.structure, sample, specification.design),
+        (term,) = self._specification.design.moderators
+        scores = np.array([term.columns(sample.values)[0] for sample in self._samples()])
+        weights = np.broadcast_to(self._sample.weight, scores.shape)
+        cuts = np.quantile(
+            scores.ravel(), np.arange(1, count) / count, weights=weights.ravel(), method="inverted_cdf"
         )
-        table = []
-        for inside in (stratum == number for number in np.unique(stratum)):
-            # The engine gives an interval for one average effect, so it is asked once for each stratum.
-            averaging: Any = padded(
-                specification.design.averaging(sample, sample.weight * inside), len(rows.averaging)
+
+        def stratum_of(sample: Sample) -> Indices:
+            return np.searchsorted(cuts, term.columns(sample.values)[0])
+
+        stratum, table = np.searchsorted(cuts, scores), []
+        numbers = np.unique(stratum).tolist()
+        for number, fit in zip(numbers, self._averaged_over(stratum_of, numbers), strict=True):
+            effects = fit._effect_columns(
+                np.array([-1]),
+                np.array([0]),
+                lambda sample, number=number: stratum_of(sample) == number,  # type: ignore[misc]
             )
-            found = run(
-                fit_model,
-                specification.structure,
-                specification.prior,
-                rows._replace(averaging=averaging),
-                device=find_device(self._options["device"]),
-            )
-            effects = dataclasses.replace(self, _estimates=found)._effect_columns(
-                np.array([-1]), np.array([0]), inside
-            )
+            inside = stratum == number
             extent = {
-                "score_from": score[inside].min(),
-                "score_to": score[inside].max(),
-                "n": as_count(sample.weight @ inside),
+                "score_from": scores[inside].min(),
+                "score_to": scores[inside].max(),
+                "n": as_count(weights[inside].sum() / len(scores)),
             }
             table.append(extent | {name: values[0] for name, values in effects.items()})
         return pd.DataFrame(table).rename_axis("stratum")
 
+    def _averaged_over(
+        self, stratum_of: Callable[[Sample], Indices], numbers: list[int]
+    ) -> Iterator["RiskModel"]:
+        """The engine gives an interval for one average effect, so it is asked once for each stratum."""
+        members = self._pool.members if self._pool else [Fitted(self._specification, self._estimates)]
+        sums = np.zeros((len(numbers), len(self._specification.design.names) + 1))
+        for member, sample in zip(members, self._samples(), strict=True):
+            design, stratum = member.specification.design, stratum_of(sample)
+            for position, number in enumerate(numbers):
+                if (weight := sample.weight * (stratum == number)).any():
+                    sums[position] += weight.sum() * np.append(design.averaging(sample, weight), 1)
+
+        def refits(index: int) -> list[Fitted]:
+            specification = members[index].specification
+            sample = (
+                completed_sample(self._pool.imputations, index, self._sample) if self._pool else self._sample
+            )
+            rows = rows_of(specification, sample, self._options)
+            averages: list[Any] = [padded(row[:-1] / row[-1], len(rows.averaging)) for row in sums]
+            return [
+                Fitted(specification, fit_rows(specification, rows._replace(averaging=one), self._options))
+                for one in averages
+            ]
+
+        for fits in zip(*run_replicates(refits, len(members), "Fitting strata"), strict=True):
+            found = dataclasses.replace(self._pool, members=fits).pooled() if self._pool else fits[0]
+            yield dataclasses.replace(self, _estimates=found.estimates)
+
 
 def risk_model(
-    ipd: IPD, covariates: Sequence[str], method: str = "mpl", *, main_effect: bool = True, **options: Any
+    ipd: IPD | Imputations,
+    covariates: Sequence[str],
+    method: str = "mpl",
+    *,
+    main_effect: bool = True,
+    **options: Any,
 ) -> RiskModel:
     """Let the treatment effect vary with one prognostic score, which needs far less data than `effect_model`.
 
     Args:
-        ipd: The data.
+        ipd: The data, or imputations of them, whose fits are pooled.
         covariates: The baseline columns of the score.
         method: "mpl", "reml", "ml" or "pql" for both stages. "lasso" and "boosting" select the score's
             terms, and leave the second stage to MPL.
@@ -132,4 +166,13 @@ def risk_model(
         second,
     )
     options = {"covariates": covariates, "main_effect": main_effect} | options
-    return RiskModel(ipd, fit._specification, sample, risk_model, options, fit._estimates, first_stage=first)
+    return RiskModel(
+        fit.ipd,
+        fit._specification,
+        sample,
+        risk_model,
+        options,
+        fit._estimates,
+        first_stage=first,
+        _pool=fit._pool,
+    )

@@ -148,11 +148,16 @@ def _only(rows: Rows, trials: NDArray[np.bool_]) -> Rows:
 
 
 def refit_selected(
-    structure: Structure, prior: CovariancePrior | None, rows: Rows, found: Estimates, device: jax.Device
+    structure: Structure,
+    prior: CovariancePrior | None,
+    rows: Rows,
+    found: Estimates,
+    device: jax.Device,
+    columns: NDArray[np.bool_] | None = None,
 ) -> Estimates:
-    """MPL with only the selected terms, and no penalty on them."""
+    """MPL with only the selected terms, or the given `columns`, and no penalty on them."""
     assert found.path is not None
-    selected = found.path.slopes[found.path.chosen] != 0
+    selected = found.path.slopes[found.path.chosen] != 0 if columns is None else columns
     plain = dataclasses.replace(structure, selection=None, path_points=0)
     refitted = run(
         fit_model,

@@ -6,13 +6,14 @@ from typing import Any, Literal
 
 import numpy as np
 
-from metamob_bayes.data import IPD, Coding, Sample
+from metamob_bayes.data import Coding, Sample
 from metamob_bayes.data.columns import Floats, listing
 from metamob_bayes.engine.rows import Rows, Structure
 from metamob_bayes.errors import InputError
 from metamob_bayes.families import GAUSSIAN, LOGIT, Family
 from metamob_bayes.models.arguments import require_choice
-from metamob_bayes.models.arrays import engine_rows, periods_with_events
+from metamob_bayes.models.arrays import engine_rows
+from metamob_bayes.models.completed import Data, live_periods, table_of
 from metamob_bayes.models.design import Design
 from metamob_bayes.models.likelihood_choice import (
     check_node_model,
@@ -48,6 +49,10 @@ class Specification:
     trials_informing: dict[int, int]  # for each random term
     between_trial_terms: dict[int, list[int]]  # the design's columns that only that term's trials inform
     held_out_deviance: tuple[float, ...] = ()  # along the path, if trials were left out to choose its point
+    barred: tuple[
+        int, ...
+    ] = ()  # the design's columns that are left out, since some imputation must drop them
+    pooled: bool = False  # over imputations; the estimates then carry their intervals
 
     @property
     def integrates(self) -> bool:
@@ -60,7 +65,7 @@ class Specification:
 
 
 def specify(
-    ipd: IPD,
+    data: Data,
     sample: Sample,
     design: Design,
     options: Mapping[str, Any],
@@ -72,6 +77,7 @@ def specify(
     without_random_terms: str,
 ) -> tuple[Specification, Rows]:
     """`trials` and `subgroups` are capacities. `without_random_terms` is the way forward with one trial."""
+    ipd = table_of(data)
     method, by_trial = options["method"], options["residual"] == "by-trial"
     require_choice("method", method, METHODS)
     require_choice("residual", options["residual"], ("common", "by-trial"))
@@ -94,7 +100,7 @@ def specify(
         raise InputError(
             f"method={method!r} selects among covariates, and there are none. Name some, or use 'mpl'."
         )
-    live = () if sample.event is None else tuple(periods_with_events(sample).tolist())
+    live = live_periods(data, sample)
     random_terms = (baseline == "random") + random_effect
     structure = Structure(
         family,
@@ -131,7 +137,7 @@ def specify(
             "Merge small trials, or use residual='common'."
         )
 
-    rows, between_trials = _rows_and_trial_terms(structure, sample, design, options)
+    rows, between_trials = _rows_and_trial_terms(structure, sample, design, options, live)
     specification = Specification(
         structure,
         method,
@@ -148,7 +154,10 @@ def specify(
 
 def rows_of(specification: Specification, sample: Sample, options: Mapping[str, Any]) -> Rows:
     """The engine's arrays for a model that is already specified."""
-    rows, _ = _rows_and_trial_terms(specification.structure, sample, specification.design, options)
+    rows, _ = _rows_and_trial_terms(
+        specification.structure, sample, specification.design, options, specification.live_periods
+    )
+    np.asarray(rows.covariates)[:, list(specification.barred)] = 0
     if rows.selection is None or not specification.held_out_deviance:
         return rows
     best: Any = np.nanargmin(specification.held_out_deviance).astype(np.int32)
@@ -156,9 +165,9 @@ def rows_of(specification: Specification, sample: Sample, options: Mapping[str, 
 
 
 def _rows_and_trial_terms(
-    structure: Structure, sample: Sample, design: Design, options: Mapping[str, Any]
+    structure: Structure, sample: Sample, design: Design, options: Mapping[str, Any], live: tuple[int, ...]
 ) -> tuple[Rows, dict[int, list[int]]]:
-    rows = engine_rows(structure, sample, design)
+    rows = engine_rows(structure, sample, design, live)
     between_trials = _trial_level_columns(structure, design, rows)
     if structure.selection:
         free, width = int(rows.covariate_count) - len(design.names), rows.covariates.shape[1]

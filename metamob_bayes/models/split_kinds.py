@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from metamob_bayes.data.columns import Floats
 from metamob_bayes.engine.estimates import CellSummary
 from metamob_bayes.models.nodes import Node, Split
+from metamob_bayes.models.rubin import combine
 
 _SHRINKAGE_DF = 10.0
 _CUTS_SEARCHED = 5
@@ -19,7 +20,7 @@ _CUTS_SEARCHED = 5
 def effect_differences(
     nodes: Sequence[Node], cells: CellSummary, unit_variance: bool
 ) -> tuple[Floats, Floats]:
-    """For each split: the effect on the right less that on the left, and its z statistic.
+    """For each split: the effect on the right less that on the left, and its variance.
 
     The sides are compared inside each trial, from the effects in their leaves, and the trials are
     pooled by precision. Both are NaN if no trial has both arms on both sides.
@@ -43,7 +44,20 @@ def effect_differences(
         difference = np.where(information > 0, information * (effect[1] - effect[0]), 0).sum(
             1
         ) / information.sum(1)
-    return difference, difference * np.sqrt(information.sum(1))
+        return difference, 1 / information.sum(1)
+
+
+def pooled_differences(each: Sequence[tuple[Floats, Floats]]) -> tuple[Floats, Floats]:
+    """The differences and their z statistics, from the `effect_differences` of one fit or of each imputation."""
+    differences, variances = zip(*each, strict=True)
+    if len(each) == 1:
+        return differences[0], differences[0] / np.sqrt(variances[0])
+    from scipy.special import ndtri, stdtr
+
+    with np.errstate(invalid="ignore"):
+        rubin = combine(differences, variances, math.inf)
+        t = rubin.estimate / rubin.se
+    return rubin.estimate, np.sign(t) * np.minimum(-ndtri(stdtr(rubin.df, -np.abs(t))), np.abs(t))
 
 
 def judge_splits(

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from metamob_bayes.data import Coding
+from metamob_bayes.data import Coding, Imputations
 from metamob_bayes.data.columns import Floats
 from metamob_bayes.models.nodes import Node
-from metamob_bayes.models.predictor import Indices
+from metamob_bayes.models.predictor import Cases, Indices
 from metamob_bayes.models.result import Model, as_count
 from metamob_bayes.models.specification import rows_of
-from metamob_bayes.models.split_kinds import effect_differences, judge_splits
+from metamob_bayes.models.split_kinds import effect_differences, judge_splits, pooled_differences
 from metamob_bayes.models.tree_inputs import TreeInputs, tree_inputs
 
 
@@ -42,9 +42,9 @@ class Tree(Model):
         splits = [node.split for node in nodes if node.split]
         people = np.asarray(self._estimates.people).sum((1, 2))
         log_p = np.array([split.log_p for split in splits])
-        difference, z = effect_differences(
-            nodes, self._estimates.cells, self._family is not None and self._family.outcome == "binary"
-        )
+        binary = self._family is not None and self._family.outcome == "binary"
+        fits = [member.estimates for member in self._pool.members] if self._pool else [self._estimates]
+        difference, z = pooled_differences([effect_differences(nodes, found.cells, binary) for found in fits])
         p_effect, kind = judge_splits(splits, z, self._options)
         return pd.DataFrame(
             {
@@ -87,13 +87,34 @@ class Tree(Model):
         return self._coefficient_table([])
 
     def apply(self, new: object = None) -> Indices:
-        """Each row's position in `subgroups`. Only the columns that the tree splits on are needed."""
+        """Each row's position in `subgroups`. Only the columns that the tree splits on are needed.
+
+        In a tree of imputations, someone who lacks a value gets the likeliest subgroup: see `membership`.
+        """
+        if self._pool or isinstance(new, Imputations):
+            return self._combined(new, Tree._chances).argmax(1)
+        return self._positions(self._cases(self._frame(new), (), np.zeros(0), "population"))
+
+    def membership(self, new: object = None) -> pd.DataFrame:
+        """Each row's chance of each subgroup, which is 0 or 1 unless a value on its way is imputed or missing."""
+        return pd.DataFrame(self._combined(new, Tree._chances), self._index(new)).rename_axis(
+            columns="subgroup"
+        )
+
+    def _chances(self, frame: pd.DataFrame) -> Floats:
+        cases, positions = self._cases(frame, (), np.zeros(0), "population"), np.arange(len(self.root.places))
+        return self._averaged(
+            frame, cases, lambda some, _: (self._positions(some)[:, None] == positions) * 1.0
+        )
+
+    def _positions(self, cases: Cases) -> Indices:
         position = np.zeros(self._specification.structure.subgroups, np.intp)
         position[list(self.root.places)] = np.arange(len(self.root.places))
-        return position[self._cases(self._frame(new), (), np.zeros(0), "population").place]
+        return position[cases.place]
 
     def _engine_inputs(self) -> TreeInputs:
         """The arrays that `fit_tree` was given."""
+        self._require_plain()
         rows = rows_of(self._specification, self._sample, self._options)
         return tree_inputs(self._specification.structure, rows, self._sample, self.test, self._options)
 

@@ -176,6 +176,12 @@ def _meanings(fit: Model, write: Notation) -> list[str]:
             "someone who enters it free of the event. It is 0 in periods that are not listed. The risk by a given "
             f"time is 1 less the product of {write.inline(f'1 - {hazard}')} over the periods up to it."
         )
+    if fit._pool:
+        sentences.append(
+            f"The coefficients are averages over {len(fit._pool.members)} imputations."
+            + " Predicted outcomes average the imputations' own, so they can differ a little from this equation's."
+            * (family.mean is not None)
+        )
     if fit._specification.design.trial_means is not None and terms:
         sentences.append(
             "Columns were centred within trials: in a fitted trial, each stands for its value, less its mean in "

@@ -1,5 +1,6 @@
 """The parts that the printed summaries of all models share."""
 
+import numpy as np
 import pandas as pd
 
 from metamob_bayes.models.inference import between_trial_df
@@ -67,9 +68,22 @@ def heading(fit: Model, title: str) -> list[str]:
             + some([f"{name} {number:,}" for name, number in left_out.by_trial.items()])
             + ".",
         ]
+    if fit._pool:
+        lines.append(_pooling_line(fit, len(fit._pool.members)))
     if not fit.converged:
-        lines.append("WARNING: the fit did not converge. Do not rely on these numbers.")
+        lines.append(
+            f"WARNING: the fit did not converge{fit._where_unconverged}. Do not rely on these numbers."
+        )
     return wrapped(*lines)
+
+
+def _pooling_line(fit: Model, imputations: int) -> str:
+    roles, sample = fit.ipd.roles, fit._sample
+    names = [name for name in (roles.outcome, roles.event, *sample.codings) if name]
+    holes = fit.ipd._coded.frame[names][sample.kept].isna().sum()
+    left = {name: np.isnan(values).sum() for name, values in sample.values.items()}
+    filled = [f"{name} {number:,}" for name, number in holes.items() if number > left.get(str(name), 0)]
+    return f"Pooled over {imputations} imputations. Imputed values: {some(filled) or 'none'}."
 
 
 def _scale_lines(fit: Model) -> list[str]:
@@ -99,17 +113,21 @@ def term_lines(fit: Model, coefficients: pd.DataFrame) -> list[str]:
     if design.trial_means is not None and design.names:
         built.append("Each column is centred in its trial, so differences between trials inform no slope.")
     selects = fit._specification.structure.selection
-    return (selection_lines(fit, coefficients) if selects else _coefficient_lines(coefficients)) + wrapped(
-        *built
-    )
+    return (
+        selection_lines(fit, coefficients) if selects else _coefficient_lines(fit, coefficients)
+    ) + wrapped(*built)
 
 
-def _coefficient_lines(coefficients: pd.DataFrame) -> list[str]:
+def _coefficient_lines(fit: Model, coefficients: pd.DataFrame) -> list[str]:
     rows = []
     for name, values in zip(coefficients.index, coefficients.to_numpy(), strict=True):
         estimate, se, lower, upper = (fixed(value, decimals_for(values[1])) for value in values)
         rows.append([name, estimate, se, f"{lower} to {upper}"])
-    return table(["Term", "Estimate", "SE", "95% interval"], rows) if rows else []
+    header = ["Term", "Estimate", "SE", "95% interval"]
+    if fit._pool:
+        header.append("Missing information")
+        rows = [[*row, f"{share:.0%}"] for row, share in zip(rows, fit.pooling["fmi"], strict=True)]
+    return table(header, rows) if rows else []
 
 
 def variation_lines(fit: Model) -> list[str]:
@@ -134,7 +152,8 @@ def variation_lines(fit: Model) -> list[str]:
     lines.append(f"Fitted by {_method(fit)}.")
     if not structure.quasi and (structure.linear or fit.sigma is None):
         restricted = structure.restricted and not _is_shrunk(fit)
-        lines[-1] += f" {'Restricted log' if restricted else 'Log'}-likelihood: {fit.loglik:.2f}."
+        lines[-1] += f" {'Restricted log' if restricted else 'Log'}-likelihood: {fit.loglik:.2f}"
+        lines[-1] += " (mean over imputations)." if fit._pool else "."
     if fit.prior is not None:
         unit = "in residual SDs" if structure.linear else "on the link scale"
         unit = f"in units of {float(fit._estimates.sigma):.3g}" if fit.parameters else unit
@@ -149,7 +168,9 @@ def variation_lines(fit: Model) -> list[str]:
     elif structure.random_terms:
         df = between_trial_df(fit._specification, fit._estimates, structure.random_terms[-1])
         reason = "With so few trials this prior has no proper posterior. " * (fit.prior is not None)
-        lines.append(f"{reason}Intervals use t with {df} df for what varies between trials.")
+        lines.append(
+            f"{reason}Intervals use t with {'at most ' * bool(fit._pool)}{df} df for what varies between trials."
+        )
     return wrapped(*lines)
 
 

@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from metamob_bayes.models.fitting import Fitted
+from metamob_bayes.models.majority import MAJORITY, chosen_columns
 from metamob_bayes.models.result import Model
 from metamob_bayes.models.risk import FirstStage
 from metamob_bayes.models.selection import BY_TRIALS, path_length
@@ -23,15 +25,16 @@ class Candidate(NamedTuple):
 
 
 def candidates(fit: Model) -> list[Candidate]:
-    design, path = fit._specification.design, fit._estimates.path
-    assert path is not None
-    slopes, found, first = np.asarray(path.standardized)[int(path.chosen)], [], 0
+    design, pool = fit._specification.design, fit._pool
+    shares = chosen_columns(Fitted(fit._specification, fit._estimates)) if pool is None else pool.selected
+    assert shares is not None
+    found, first = [], 0
     for position, term in enumerate((*design.main, *design.moderators)):
         columns, interaction = slice(first, first + len(term.names)), position >= len(design.main)
         first = columns.stop
         if fit._estimates.kept[columns].any():
             name = "treatment:" * interaction + term.codings[0].name
-            found.append(Candidate(name, columns, interaction, bool(slopes[columns].any())))
+            found.append(Candidate(name, columns, interaction, bool(shares[columns.start] > MAJORITY)))
     return found
 
 
@@ -40,6 +43,7 @@ def chosen_point(fit: Model) -> str:
     assert path is not None
     chosen, tuning = int(path.chosen), fit.options["tuning"]
     how = _CRITERIA[tuning] if isinstance(tuning, str) else "as given"
+    how += " (the median over imputations)" * bool(fit._pool and isinstance(tuning, str))
     if fit.method == "lasso":
         return f"lambda = {np.asarray(path.strength)[chosen]:.3g}, {how}"
     return f"step {chosen:,} of {path_length(fit.options) - 1:,}, {how}"
@@ -57,9 +61,15 @@ def selection_lines(fit: Model, coefficients: pd.DataFrame) -> list[str]:
     rows = [
         [str(name), f"{value:z.4g}"] for name, value in coefficients["estimate"].items() if name not in hidden
     ]
+    header = ["Term", "Estimate"]
+    if fit._pool:
+        shares, header = fit.pooling["selected"], [*header, "Selected in"]
+        rows = [[name, value, f"{shares[name]:.0%}" if name in names else ""] for name, value in rows]
     method = "LASSO" if fit.method == "lasso" else f"Boosting (step length {options['step_length']:g})"
     lines = [f"{method}: {chosen_point(fit)}. {selected} of {plural(len(terms), 'term')} selected."]
     after = [f"Not selected: {some([term.name for term in left_out], 20)}."] * bool(left_out)
+    if fit._pool:
+        after.append("A term is kept if it was selected in more than half of the imputations.")
     if carried:
         after.append(f"Brought in only by an interaction: {some([term.name for term in carried], 20)}.")
     if options.get("refit_selected"):
@@ -71,7 +81,7 @@ def selection_lines(fit: Model, coefficients: pd.DataFrame) -> list[str]:
         )
     elif selected:
         after.append("The selected terms were not refitted, so they are shrunk towards 0.")
-    return wrapped(*lines) + (table(["Term", "Estimate"], rows) if rows else []) + wrapped(*after)
+    return wrapped(*lines) + (table(header, rows) if rows else []) + wrapped(*after)
 
 
 def selection_notes(fit: Model) -> list[str]:

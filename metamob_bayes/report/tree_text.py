@@ -79,6 +79,8 @@ def _notes(tree: Tree) -> list[str]:
             "No split shows clearly that the treatment effect differs, so the differences between the "
             "subgroups' effects may be chance."
         )
+    if tree._pool and tree.root.split is not None:
+        notes.append("Each imputation places people by its own values, so the subgroups' sizes are averages.")
     if tree.root.split is not None:
         notes.append(
             "The intervals take the subgroups as given. They do not allow for the search that found them."

@@ -80,3 +80,13 @@ class Classic(NamedTuple):
         return ratio(form, size).sum() * size.sum(), take(self.df, node) * jnp.maximum(
             (size > 0).sum() - 1, 0
         )
+
+    def departure(
+        self, search: Search, node: Array, own: Array, mean: Array, levels: Array
+    ) -> tuple[Array, Array]:
+        """`across_levels` for one imputation's scores, moved to sum to zero, less those of the stack."""
+        size, baseline, effect = jnp.moveaxis(own, 3, 0)
+        baseline -= size * ratio(baseline.sum(2), size.sum(2))[..., None]
+        effect -= size * ratio(effect.sum(), size.sum())
+        sums = jnp.stack([mean[..., 0], baseline - mean[..., 1], effect - mean[..., 2]], axis=3)
+        return self.across_levels(search, node, sums, levels)

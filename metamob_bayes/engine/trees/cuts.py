@@ -48,7 +48,7 @@ def find_cuts(
         moderators.values.ravel(), take(variable, node) * node.size + jnp.arange(node.size, dtype=jnp.int32)
     )
     scores = scores._replace(weight=scores.weight * take(wanted, node)).among(values)
-    sums = CutSums.of(search, people, scores, loss.required, min_size)
+    sums = CutSums.of(search, people, scores, loss.required, min_size, moderators.copies)
     unordered = take(moderators.levels, variable) > 0
     row_gain, row_threshold = ordered_gains(search, sums, moderators, variable, wanted & ~unordered)
 

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from metamob_bayes.engine.rows import People
-from metamob_bayes.engine.trees.inputs import Moderators, Scores, Search
+from metamob_bayes.engine.trees.inputs import Copies, Moderators, Scores, Search
 from metamob_bayes.engine.trees.node_fit import NEGLIGIBLE, StratumTerms, stratum_terms
 from metamob_bayes.numerics.arrays import for_each, put, ratio, sum_by, take
 from metamob_bayes.numerics.ordered_scan import ordered_scan, without_idle_rows
@@ -35,14 +35,24 @@ class CutSums(NamedTuple):
     needed: list[Array]
 
     @staticmethod
-    def of(search: Search, people: People, scores: Scores, required: Array, min_size: Array) -> "CutSums":
+    def of(
+        search: Search,
+        people: People,
+        scores: Scores,
+        required: Array,
+        min_size: Array,
+        copies: Copies | None,
+    ) -> "CutSums":
         by_arm = [part * (people.arm == arm) for part in (scores.score, scores.information) for arm in (0, 1)]
+        arms = [] if copies is None else [(people.arm == arm, copies.least_of_arm) for arm in (0, 1)]
         columns = scores.weight[:, None] * jnp.stack(
-            [*by_arm, jnp.ones(people.arm.size), *required.T], axis=1
+            [*by_arm, jnp.ones(people.arm.size), *required.T, *(member for member, _ in arms)], axis=1
         )
         stratum, nodes = search.stratum_cell(people, scores.node) // 2, search.structure.subgroups
         totals = sum_by(columns, stratum, nodes * search.strata).reshape(nodes, search.strata, -1)
-        needed = [min_size * (1 - 1e-12)] + [jnp.asarray(1e-6)] * required.shape[1]
+        needed = (
+            [min_size * (1 - 1e-12)] + [jnp.asarray(1e-6)] * required.shape[1] + [least for _, least in arms]
+        )
         return CutSums(scores.node, stratum, columns, totals, needed)
 
 

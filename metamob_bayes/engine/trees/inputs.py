@@ -13,6 +13,14 @@ TIE = 1e-9
 """Values this close, in proportion, are tied. The first moderator wins a tie, and then the lowest cut."""
 
 
+class Copies(NamedTuple):
+    """Stacked imputations. A person with imputed values has a row in each, at 1/m of their weight."""
+
+    imputation: Array  # int32 [rows]: counted from one; zero for a row that all share
+    used: Array  # [capacity]: marks the numbers 1 to m
+    least_of_arm: Array  # the fewest people of either arm in a subgroup, on average
+
+
 class Moderators(NamedTuple):
     values: Array  # [moderators, rows]: a number or a level's code; infinite if missing or padded
     order: Array  # int32 [moderators, rows]: the rows by increasing value
@@ -21,6 +29,7 @@ class Moderators(NamedTuple):
     trim: Array  # [moderators]: tested cuts leave this share of a node on each side
     moderator_count: Array  # the sizes before padding
     row_count: Array
+    copies: Copies | None = None
 
 
 class Limits(NamedTuple):

@@ -8,6 +8,7 @@ from jax import Array, lax
 
 from metamob_bayes.engine.rows import People
 from metamob_bayes.engine.trees.classic import Classic
+from metamob_bayes.engine.trees.imputed import pooled_statistic
 from metamob_bayes.engine.trees.inputs import TIE, Limits, Moderators, Scores, Search
 from metamob_bayes.engine.trees.p_values import adjust_for_multiplicity, log_p_of_maximum
 from metamob_bayes.engine.trees.within_trial import WithinTrial
@@ -35,6 +36,7 @@ class _Running(NamedTuple):
     pace: Array  # since the last admissible cut
     last_precision: Array  # one over the variance there; zero before the first
     steps: list[Array]  # the sums of the short and the long steps, then of their roots
+    best_value: list[Array]  # over imputations only: the last on the left of the largest statistic
 
 
 def choose_moderators(
@@ -64,9 +66,19 @@ def choose_moderators(
             return _along_order(search, test, active, moderators, index, limits.min_size)
 
         def across_levels() -> Array:
-            return _across_levels(search, test, values, take(moderators.levels, index), is_open)
+            found = _across_levels(search, test, values, take(moderators.levels, index), is_open)
+            return found if moderators.copies is None else jnp.pad(found, ((0, 0), (0, 1)))
 
         result = lax.cond(take(moderators.levels, index) > 0, across_levels, along_order)
+        if moderators.copies is not None:
+            levels = take(moderators.levels, index)
+            code = jnp.where(levels > 0, values, values > take(result[:, 6], scores.node))
+            level = jnp.where(jnp.isfinite(values), code, 0).astype(jnp.int32)
+            stacked = result[:, 0], jnp.where(is_open, result[:, 1], 0.0)
+            pooled = pooled_statistic(
+                search, test, moderators.copies, level, jnp.maximum(levels, 2), stacked, limits.log_alpha
+            )
+            result = result[:, :6].at[:, 0].set(pooled)
         return test, put(results, index, result)
 
     blank = blank_like(lambda: kind.prepare(search, people, scores))
@@ -118,16 +130,23 @@ def _along_order(
                 jnp.where(cut, 0.0, before.pace) + pace,
                 jnp.where(cut, precision, before.last_precision),
                 [old + move for old, move in zip(before.steps, moves, strict=True)],
+                [
+                    jnp.where(cut & (statistic > before.largest), before.last_value, old)
+                    for old in before.best_value
+                ],
             )
 
         return (cell, here), update
 
     zero = jnp.zeros(test.people.size)
-    start = _Running(zero, zero, [zero] * test.sum_count(search), zero, zero, zero, [zero] * 4)
+    best_value = [zero] * (moderators.copies is not None)
+    start = _Running(zero, zero, [zero] * test.sum_count(search), zero, zero, zero, [zero] * 4, best_value)
     cells = jnp.zeros(zero.size * search.structure.trials * 2)
     order, count = without_idle_rows(take(moderators.order, index), take(moderators.observed, index), active)
     _, end = ordered_scan(test.table, values, order, count, visit, (cells, start))
-    return jnp.stack([end.largest, jnp.where(end.last_precision > 0, test.df, 0.0), *end.steps], axis=1)
+    return jnp.stack(
+        [end.largest, jnp.where(end.last_precision > 0, test.df, 0.0), *end.steps, *end.best_value], axis=1
+    )
 
 
 def _across_levels(search: Search, test: Test, values: Array, levels: Array, is_open: Array) -> Array:

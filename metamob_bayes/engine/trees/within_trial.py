@@ -149,6 +149,15 @@ class WithinTrial(NamedTuple):
         white = jax.vmap(lambda matrix: whiten(matrix, levels, floor))(variance)
         return ((white.inverse_root * score[:, None]).sum(2) ** 2).sum(), white.kept.sum(dtype=float)
 
+    def departure(
+        self, search: Search, node: Array, own: Array, mean: Array, levels: Array
+    ) -> tuple[Array, Array]:
+        """`across_levels` for one imputation's scores, centred in its own cells, less those of the stack."""
+        score, mass = own[..., 1], own[..., 2]
+        centred = score - mass * ratio(score.sum(2), mass.sum(2))[..., None]
+        plain = self._replace(jump=jnp.zeros_like(self.jump))
+        return plain.across_levels(search, node, mean.at[..., 1].set(centred - mean[..., 1]), levels)
+
 
 def _weighting_variance(squares: Array, expected: Array, df: Array) -> Array:
     """By [node, trial]. It sets the test's power; the level does not depend on it."""

@@ -1,0 +1,105 @@
+"""The sample of each imputation: the same people, trials and codings in all of them."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from metamob_bayes.data import IPD, Imputations, Sample, select
+from metamob_bayes.data.columns import Mask, as_names, column_of
+from metamob_bayes.data.numeric import numbers_of
+from metamob_bayes.errors import InputError
+from metamob_bayes.models.arrays import periods_with_events
+
+Data = IPD | Imputations
+
+
+def table_of(data: Data) -> IPD:
+    """The data as they were observed."""
+    return data.incomplete if isinstance(data, Imputations) else data
+
+
+def first_sample(data: Data, required: Sequence[str] = (), optional: Sequence[str] = ()) -> Sample:
+    """The sample of an IPD, or of the first imputation, which sets the codings for the others."""
+    if not isinstance(data, Imputations):
+        return select(data, required, optional)
+    ipd = data[0]
+    _refuse_outcome_holes(ipd)
+    whole = select(ipd, (), [*as_names(required), *as_names(optional)])
+    for name in as_names(required):
+        _refuse_holes(name, np.isnan(whole.values[name]))
+    return whole
+
+
+def completed_sample(imputations: Imputations, index: int, first: Sample) -> Sample:
+    """`first`, with the values of another imputation."""
+    coded, kept = imputations[index]._coded, first.kept
+    outcome = coded.outcome
+    if np.isnan(outcome.values[kept]).any() or _gains_rows(imputations[index], kept):
+        raise InputError(
+            f"Imputation {index} has a usable {imputations.roles.outcome!r} for other people than the first "
+            "has, so they cannot be pooled. Impute follow-up times above 0."
+        )
+    return dataclasses.replace(
+        first,
+        outcome=outcome.values[kept],
+        event=None if outcome.event is None else outcome.event[kept],
+        last_share=None if outcome.last_share is None else outcome.last_share[kept],
+        values={
+            name: coding.encode(coded.frame[[name]][kept])
+            if name in imputations._filled
+            else first.values[name]
+            for name, coding in first.codings.items()
+        },
+    )
+
+
+def completed_samples(imputations: Imputations, first: Sample) -> Iterator[Sample]:
+    return (completed_sample(imputations, index, first) for index in range(len(imputations)))
+
+
+def observed_part(data: Data, first: Sample, name: str) -> Sample:
+    """With no weight on those whose value of `name` is imputed, so that no one imputation sets its knots."""
+    if not isinstance(data, Imputations):
+        return first
+    observed = data.incomplete._coded.frame[name].notna().to_numpy()[first.kept]
+    return dataclasses.replace(first, weight=first.weight * observed) if observed.any() else first
+
+
+def live_periods(data: Data, first: Sample) -> tuple[int, ...]:
+    """The survival periods with an event in any imputation."""
+    if first.event is None:
+        return ()
+    bare = dataclasses.replace(first, codings={})
+    samples = completed_samples(data, bare) if isinstance(data, Imputations) else [first]
+    return tuple(sorted({period for sample in samples for period in periods_with_events(sample).tolist()}))
+
+
+def _eligible(ipd: IPD) -> Mask:
+    """The rows with all the roles that cannot be imputed."""
+    coded = ipd._coded
+    known = ~np.isnan(sum(coded.offset_terms.values(), coded.treated))
+    return known & (coded.trial.codes >= 0) & (coded.weight > 0)
+
+
+def _gains_rows(ipd: IPD, kept: Mask) -> bool:
+    return not kept.all() and bool((_eligible(ipd) & ~kept & ~np.isnan(ipd._coded.outcome.values)).any())
+
+
+def _refuse_outcome_holes(ipd: IPD) -> None:
+    roles, outcome, eligible = ipd.roles, ipd._coded.outcome, _eligible(ipd)
+    if roles.event is None or outcome.event is None:
+        _refuse_holes(roles.outcome, np.isnan(outcome.values[eligible]))
+        return
+    # Someone censored at time 0 enters no period, but has no hole.
+    _refuse_holes(roles.outcome, np.isnan(numbers_of(column_of(ipd._coded.frame, roles.outcome))[eligible]))
+    _refuse_holes(roles.event, np.isnan(outcome.event[eligible]))
+
+
+def _refuse_holes(name: str, holes: Mask) -> None:
+    if holes.any():
+        raise InputError(
+            f"Column {name!r} is still missing in {holes.sum():,} of the rows, since the imputations do not "
+            "cover it, and the model would lose those people. Impute it along with the other columns, leave "
+            "it out of the model, or drop those rows before imputing."
+        )

@@ -1,0 +1,100 @@
+"""Run the engine's tree search on one sample, or on stacked imputations."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from metamob_bayes.data import Imputations, Sample
+from metamob_bayes.engine.rows import Rows
+from metamob_bayes.engine.trees.alternation import TreeEstimates, fit_tree
+from metamob_bayes.engine.trees.inputs import Copies
+from metamob_bayes.errors import InputError
+from metamob_bayes.models.completed import completed_samples
+from metamob_bayes.models.fitting import Fitted, require_usable
+from metamob_bayes.models.nodes import Node, build_nodes
+from metamob_bayes.models.pool import Pool
+from metamob_bayes.models.pooled_fits import fit_imputations
+from metamob_bayes.models.specification import Specification, rows_of
+from metamob_bayes.models.stacking import stacked
+from metamob_bayes.models.tree_inputs import MAX_SUBGROUPS, moderator_codings, tree_inputs
+from metamob_bayes.numerics.buckets import bucket
+from metamob_bayes.numerics.compilation import find_device, run
+from metamob_bayes.numerics.status import Status
+
+
+class Grown(NamedTuple):
+    fitted: Fitted
+    root: Node
+    found: TreeEstimates
+    pool: Pool | None = None
+
+
+def grow_tree(
+    specification: Specification,
+    rows: Rows,
+    sample: Sample,
+    test: str,
+    options: Mapping[str, Any],
+    copies: Copies | None = None,
+) -> Grown:
+    search, rows, moderators, limits = tree_inputs(specification.structure, rows, sample, test, options)
+    moderators, device = moderators._replace(copies=copies), find_device(options["device"])
+    while True:
+        found = run(fit_tree, search, specification.prior, rows, moderators, limits, device=device)
+        if found.estimates.status != Status.TABLE_FULL:
+            break
+        if search.structure.subgroups >= MAX_SUBGROUPS:
+            raise InputError(
+                f"The tree has more than {MAX_SUBGROUPS:,} subgroups, which is the limit. "
+                "Raise min_size or set max_depth."
+            )
+        specification = _with_subgroups(specification, min(4 * search.structure.subgroups, MAX_SUBGROUPS))
+        search = dataclasses.replace(search, structure=specification.structure)
+    root = build_nodes(found.splits, int(found.leaves), moderator_codings(sample, options), sample.values)
+    return Grown(Fitted(specification, found.estimates), root, found)
+
+
+def grow_pooled_tree(
+    imputations: Imputations,
+    specification: Specification,
+    first: Sample,
+    test: str,
+    options: Mapping[str, Any],
+) -> Grown:
+    """One tree from the stack, whose subgroups are then estimated in each imputation."""
+    stack, copies = stacked(imputations, first)
+    rows, least = rows_of(specification, stack, options), 1.0
+    while True:
+        grown = grow_tree(specification, rows, stack, test, options, copies)
+        require_usable(*grown.fitted, stack, imputations.roles.outcome)
+        stratified = specification.structure.stratified
+        if all(_compares_arms(grown.root, one, stratified) for one in completed_samples(imputations, first)):
+            break
+        # A subgroup can have both arms in the stack, and yet only one in some imputation.
+        floor: Any = np.float64(least)
+        copies, least = copies._replace(least_of_arm=floor), 2 * least
+    specification = _with_subgroups(specification, bucket(len(grown.root.places), 32))
+    pool = fit_imputations(imputations, first, specification, options, grown.root)
+    specification, found = pool.pooled()
+    found = found._replace(status=max(found.status, grown.found.estimates.status))
+    return grown._replace(fitted=Fitted(specification, found), pool=pool)
+
+
+def _with_subgroups(specification: Specification, capacity: int) -> Specification:
+    structure = dataclasses.replace(specification.structure, subgroups=capacity)
+    return dataclasses.replace(specification, structure=structure)
+
+
+def _compares_arms(root: Node, sample: Sample, stratified: bool) -> bool:
+    """Whether every subgroup has both arms: within one trial, if each has its own baseline."""
+    shape = len(root.places), len(sample.trials.levels) if stratified else 1, 2
+    cell = (
+        root.place(sample.values, len(sample.trial)),
+        sample.trial * stratified,
+        sample.treated.astype(np.intp),
+    )
+    present = np.zeros(shape, bool)
+    present[cell] = True
+    return bool((present[..., 0] & present[..., 1]).any(1).all())
