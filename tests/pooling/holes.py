@@ -2,7 +2,6 @@
 
 import numpy as np
 
-import metamob_bayes as mb
 from metamob_bayes.data import Imputations
 
 ROLES = {"trial": "trial", "treatment": "treat", "outcome": "y"}
@@ -16,7 +15,7 @@ def redrawn(frame, columns, m=4, share=0.25, seed=0, **roles):
         holes = rng.random(len(frame)) < share
         incomplete[name] = frame[name].mask(holes)
         for completed in frames:
-            donors = frame.groupby(["trial", "treat"])[name].transform(lambda own: rng.permutation(own))
+            donors = frame.groupby(["trial", "treat"])[name].transform(rng.permutation)
             completed[name] = frame[name].mask(holes, donors)
     return Imputations.from_frames(frames, incomplete=incomplete, **ROLES | roles)
 
