@@ -2,10 +2,12 @@
 
 from metamob_bayes.priors.base import Prior
 from metamob_bayes.priors.covariance import InverseWishart, Separate, Wishart
+from metamob_bayes.priors.custom import Custom
 from metamob_bayes.priors.preset_files import load, presets
 from metamob_bayes.priors.spread import Gamma, HalfCauchy, HalfNormal, InverseGamma, LogNormal, LogStudentT
 
 __all__ = [
+    "Custom",
     "Gamma",
     "HalfCauchy",
     "HalfNormal",

@@ -1,14 +1,21 @@
 """What all priors share."""
 
 import dataclasses
+import functools
 import math
 from numbers import Real
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 
 from metamob_bayes.errors import InputError
 from metamob_bayes.priors.source import Source
+
+
+@functools.singledispatch
+def plot_of_prior(prior: object, ax: Any) -> Any:
+    """The report layer registers the drawing, since it comes after this one."""
+    raise NotImplementedError
 
 
 class Prior:
@@ -17,18 +24,20 @@ class Prior:
     relative: bool
     # Not a dataclass field, so it stays out of the pytree and presets of one kind share a compiled program.
     source: Source | None = None
+    _static: ClassVar[tuple[str, ...]] = ("relative",)  # the attributes that shape a program
 
     def __init_subclass__(cls) -> None:
         def traced() -> list[str]:
-            return [field.name for field in dataclasses.fields(cls) if field.name != "relative"]  # type: ignore[arg-type]
+            return [field.name for field in dataclasses.fields(cls) if field.name not in cls._static]  # type: ignore[arg-type]
 
-        def flatten(prior: Any) -> tuple[list[Any], bool]:
-            return [getattr(prior, name) for name in traced()], prior.relative
+        def flatten(prior: Any) -> tuple[list[Any], tuple[Any, ...]]:
+            static = tuple(getattr(prior, name) for name in cls._static)
+            return [getattr(prior, name) for name in traced()], static
 
-        def unflatten(relative: bool, values: Any) -> Any:
+        def unflatten(static: tuple[Any, ...], values: Any) -> Any:
             # Tracers would not pass the checks of __init__.
             prior = object.__new__(cls)
-            vars(prior).update(zip(traced(), values, strict=True), relative=relative)
+            vars(prior).update(zip((*traced(), *cls._static), (*values, *static), strict=True))
             return prior
 
         jax.tree_util.register_pytree_node(cls, flatten, unflatten)
@@ -38,6 +47,19 @@ class Prior:
         if self.source is not None and self.source.citation:
             lines.append(f"Source: {self.source.citation}")
         return "\n".join(lines)
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the density of each tau on matplotlib axes, which are returned."""
+        return plot_of_prior(self, ax)
+
+    def to_numpyro(self, sigma: Any = 1.0) -> Any:
+        """As a NumPyro distribution: of tau, or of the 2 x 2 covariance matrix for a prior on both taus.
+
+        A relative prior is in units of `sigma`, which may be a variable of your model.
+        """
+        from metamob_bayes.priors.distributions import distribution_of  # NumPyro is slow to import.
+
+        return distribution_of(self, sigma)
 
     def _expectations(self) -> list[str]:
         """What heterogeneity it expects, in sentences."""

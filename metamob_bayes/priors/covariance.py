@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -49,6 +49,10 @@ class CovariancePrior(Prior):
     def tails(self, term: int, correlated: bool) -> Tails:
         raise NotImplementedError
 
+    def marginal(self, term: int = EFFECT) -> SpreadPrior:
+        """The distribution of tau1, or with `term=0` that of tau0."""
+        raise NotImplementedError
+
     def describe(self, terms: Sequence[int], correlated: bool, unit: str) -> str:
         """What it puts on the random `terms`. `unit` names the scale of a relative prior."""
         raise NotImplementedError
@@ -71,29 +75,36 @@ class Separate(CovariancePrior):
         self._require("correlation", above=1)
         object.__setattr__(self, "relative", self.baseline.relative and self.effect.relative)
 
-    def _on(self, term: int) -> SpreadPrior:
+    def marginal(self, term: int = EFFECT) -> SpreadPrior:
         return self.effect if term == EFFECT else self.baseline
 
     def penalty(self, at: Heterogeneity) -> Array:
-        parts = [self._on(term).penalty(at.in_units_of(self._on(term), term)) for term in at.log_tau]
+        parts = [
+            self.marginal(term).penalty(at.in_units_of(self.marginal(term), term)) for term in at.log_tau
+        ]
         return sum(parts, (self.correlation - 1) * _log_independence(at))
 
     def log_density(self, at: Heterogeneity) -> Array:
-        parts = [self._on(term).log_density(at.in_units_of(self._on(term), term)) for term in at.log_tau]
+        parts = [
+            self.marginal(term).log_density(at.in_units_of(self.marginal(term), term)) for term in at.log_tau
+        ]
         return sum(parts, self.correlation * _log_independence(at))
 
     def tails(self, term: int, correlated: bool) -> Tails:
-        part = self._on(term)
+        part = self.marginal(term)
         return Tails(part.avoids_zero, part.growth, part.growth + part.power)
 
     def describe(self, terms: Sequence[int], correlated: bool, unit: str) -> str:
-        parts = [f"{self._on(term).describe(f'tau{term}')}, {_units(self._on(term), unit)}" for term in terms]
+        parts = [
+            f"{self.marginal(term).describe(f'tau{term}')}, {_units(self.marginal(term), unit)}"
+            for term in terms
+        ]
         return self._named("; ".join([*parts, f"LKJ({self.correlation:g}) on rho"] if correlated else parts))
 
     def _expectations(self) -> list[str]:
         lines = []
         for term, subject in _SUBJECTS.items():
-            part = self._on(term)
+            part = self.marginal(term)
             origin = "" if part.source is None else f" That is the {part.source.name} preset."
             lines.append(expectation(part, subject, part.quantiles(LEVELS)) + origin)
         return lines
@@ -153,15 +164,46 @@ class _MatrixPrior(CovariancePrior):
             f"{type(self).__name__}(df={self.df:g}, scale={scale}) on {subject}, {_units(self, unit)}"
         )
 
-    def _marginal_quantiles(self, scale: float) -> Quantiles | None:
+    def _marginal_quantiles(self, scale: float, levels: Quantiles) -> Quantiles | None:
         """Of the tau whose diagonal entry is `scale`."""
         raise NotImplementedError
 
+    def marginal(self, term: int = EFFECT) -> SpreadPrior:
+        return _Marginal(self, term, self.relative)
+
     def _expectations(self) -> list[str]:
         return [
-            expectation(self, subject, self._marginal_quantiles(self.scale[term][term]))
+            expectation(self, subject, self.marginal(term).quantiles(LEVELS))
             for term, subject in _SUBJECTS.items()
         ]
+
+
+@dataclass(frozen=True)
+class _Marginal(SpreadPrior):
+    """What a matrix prior says of one tau."""
+
+    whole: _MatrixPrior
+    term: int
+    relative: bool
+    power: ClassVar[int] = 2
+    _static = ("relative", "term")
+
+    def log_density(self, log_tau: Array) -> Array:
+        return self.whole.log_density(Heterogeneity({self.term: log_tau}, None, jnp.zeros(())))
+
+    def quantiles(self, levels: Quantiles) -> Quantiles | None:
+        return self.whole._marginal_quantiles(self.whole.scale[self.term][self.term], levels)
+
+    @property
+    def growth(self) -> float:
+        return self.whole.tails(self.term, False).penalty_slope
+
+    @property
+    def avoids_zero(self) -> bool:
+        return self.whole.tails(self.term, False).avoids_zero
+
+    def _call(self) -> str:
+        return f"the marginal of {self.whole!r}"
 
 
 @dataclass(frozen=True)
@@ -174,10 +216,10 @@ class Wishart(_MatrixPrior):
     def _variance_penalty(self, log_tau: Array, scale: Array) -> Array:
         return (self.df - 2) * log_tau - jnp.exp(2 * log_tau) / (2 * scale)
 
-    def _marginal_quantiles(self, scale: float) -> Quantiles | None:
+    def _marginal_quantiles(self, scale: float, levels: Quantiles) -> Quantiles | None:
         from scipy.special import gammaincinv  # Slow to import.
 
-        return np.sqrt(2 * scale * gammaincinv(self.df / 2, LEVELS)) if math.isfinite(scale) else None
+        return np.sqrt(2 * scale * gammaincinv(self.df / 2, levels)) if math.isfinite(scale) else None
 
     def _matrix_penalty(self, log_tau0: Array, log_tau1: Array, rho: Array) -> Array:
         (first, shared), (_, second) = self.scale
@@ -209,8 +251,8 @@ class InverseWishart(_MatrixPrior):
     def _variance_penalty(self, log_tau: Array, scale: Array) -> Array:
         return -(self.df + 1) * log_tau - scale * jnp.exp(-2 * log_tau) / 2
 
-    def _marginal_quantiles(self, scale: float) -> Quantiles:
-        return InverseGamma((self.df - 1) / 2, scale / 2).quantiles(LEVELS)
+    def _marginal_quantiles(self, scale: float, levels: Quantiles) -> Quantiles:
+        return InverseGamma((self.df - 1) / 2, scale / 2).quantiles(levels)
 
     def _matrix_penalty(self, log_tau0: Array, log_tau1: Array, rho: Array) -> Array:
         (first, shared), (_, second) = self.scale

@@ -47,14 +47,17 @@ class SpreadPrior(Prior):
 
     def describe(self, symbol: str) -> str:
         """The density, and the scale on which its mode is taken."""
+        subject = f"{symbol}^2" if self.power == 2 else symbol
+        mode = _MODE_SCALES[self.power].format(symbol)
+        return self._named(f"{self._call()} on {subject} (mode of {mode})")
+
+    def _call(self) -> str:
         values = ", ".join(
             f"{field.name}={getattr(self, field.name):g}"
             for field in dataclasses.fields(self)  # type: ignore[arg-type]
             if field.name != "relative"
         )
-        subject = f"{symbol}^2" if self.power == 2 else symbol
-        mode = _MODE_SCALES[self.power].format(symbol)
-        return self._named(f"{type(self).__name__}({values}) on {subject} (mode of {mode})")
+        return f"{type(self).__name__}({values})"
 
 
 @dataclass(frozen=True)

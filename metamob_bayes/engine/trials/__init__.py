@@ -1,0 +1,1 @@
+"""What the trials say one by one, and how much they differ."""
