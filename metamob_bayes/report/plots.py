@@ -15,7 +15,7 @@ from metamob_bayes.report.drawing import AS_TEXT, BLUE, GREY, axes
 from metamob_bayes.report.formatting import count, decimals_for, span
 from metamob_bayes.report.path_plot import path_plot
 
-_TALLEST = 40
+TALLEST = 40
 """Inches. Past it rows crowd, but the picture can still be saved."""
 
 
@@ -25,7 +25,7 @@ def mixed_model_plot(fit: MixedModel, ax: Any) -> Any:
         return path_plot(fit, ax)
     # The intercept is on another scale, and would squeeze the rest.
     coefficients = fit.coefficients.drop(index="intercept", errors="ignore")
-    ax = _forest(ax, list(coefficients.index), coefficients[["estimate", "lower", "upper"]], 0)
+    ax = forest(ax, list(coefficients.index), coefficients[["estimate", "lower", "upper"]], 0)
     scale = (
         f"log {fit.ratio_name}" if fit.ratio_name else fit.ipd.roles.outcome if fit._family else "link scale"
     )
@@ -46,10 +46,10 @@ def risk_model_plot(fit: RiskModel, ax: Any) -> Any:
 @plot_of.register
 def tree_plot(tree: Tree, ax: Any) -> Any:
     subgroups = tree.subgroups
-    return _effects(tree, ax, [_wrapped_rule(rule) for rule in subgroups["rule"]], subgroups)
+    return _effects(tree, ax, [wrapped_rule(rule) for rule in subgroups["rule"]], subgroups)
 
 
-def _wrapped_rule(rule: str, width: int = 40) -> str:
+def wrapped_rule(rule: str, width: int = 40) -> str:
     """Broken between conditions, where it can be."""
     first, *others = rule.replace(" <= ", " \N{LESS-THAN OR EQUAL TO} ").split(" and ")
     lines = [first]
@@ -65,20 +65,20 @@ def _effects(fit: Model, ax: Any, labels: Sequence[str], effects: pd.DataFrame) 
     labels = [f"{label}\n(n = {count(people)})" for label, people in zip(labels, effects["n"], strict=True)]
     arms = f"{fit.ipd.roles.treatment} = {fit.ipd.arms.treated} against {fit.ipd.arms.control}"
     if fit.ratio_name is None:
-        ax, subject = _forest(ax, labels, effects[["effect", "lower", "upper"]], 0), "Effect"
+        ax, subject = forest(ax, labels, effects[["effect", "lower", "upper"]], 0), "Effect"
     else:
-        ax = _forest(ax, labels, effects[["ratio", "ratio_lower", "ratio_upper"]], 1)
+        ax = forest(ax, labels, effects[["ratio", "ratio_lower", "ratio_upper"]], 1)
         subject = fit.ratio_name.capitalize()
-        _use_ratio_axis(ax)
+        use_ratio_axis(ax)
     outcome = fit.ipd.roles.event or fit.ipd.roles.outcome
     ax.set_xlabel(f"{subject} for {outcome}, with 95% interval\n({arms})", **AS_TEXT)
     return ax
 
 
-def _forest(ax: Any, labels: Sequence[str], values: pd.DataFrame, neutral: float) -> Any:
+def forest(ax: Any, labels: Sequence[str], values: pd.DataFrame, neutral: float) -> Any:
     """A row for each estimate, lower and upper limit, from the top down."""
     lines = max((label.count("\n") + 1 for label in labels), default=1)
-    ax = axes(ax, min(1.1 + len(labels) * (0.08 + 0.17 * lines), _TALLEST))
+    ax = axes(ax, min(1.1 + len(labels) * (0.08 + 0.17 * lines), TALLEST))
     (estimate, lower, upper), rows = values.to_numpy(float).T, np.arange(len(labels))
     ax.axvline(neutral, color=GREY, linewidth=0.8)
     ax.hlines(rows, lower, upper, color=BLUE, linewidth=1.4)
@@ -88,7 +88,7 @@ def _forest(ax: Any, labels: Sequence[str], values: pd.DataFrame, neutral: float
     return ax
 
 
-def _use_ratio_axis(ax: Any) -> None:
+def use_ratio_axis(ax: Any) -> None:
     """Logarithmic, but labelled with plain numbers."""
     from matplotlib import ticker
 

@@ -1,0 +1,165 @@
+"""The summary and the forest plot of the trials' effects."""
+
+import textwrap
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from metamob_bayes.models.inference import between_trial_df
+from metamob_bayes.models.result import plot_of, summary_of
+from metamob_bayes.priors.covariance import EFFECT
+from metamob_bayes.report.comparison_report import effect_label
+from metamob_bayes.report.drawing import AS_TEXT, BLUE, GREY, VERMILION, axes
+from metamob_bayes.report.formatting import (
+    count,
+    decimals_for,
+    fixed,
+    paragraphs,
+    short,
+    some,
+    table,
+    wrapped,
+)
+from metamob_bayes.report.plots import TALLEST, use_ratio_axis
+from metamob_bayes.report.prior_text import conflict_notes
+from metamob_bayes.workflows.few_trials import own_effects as own
+from metamob_bayes.workflows.few_trials.comparison import arms_of, outcome_of, scale_of
+from metamob_bayes.workflows.few_trials.trial_effects import TrialEffects
+
+_ABSENT = "Such a trial has no effect of its own, and is not in the two-stage analysis."
+_MEANINGS = {
+    own.ONE_ARM: f"Only one arm in: {{}}. {_ABSENT}",
+    own.NO_EVENTS: f"No events in: {{}}. {_ABSENT}",
+    own.ONLY_EVENTS: f"Only events in: {{}}. {_ABSENT}",
+    own.UNFITTED: f"No subgroup with both arms, or a fit that failed, in: {{}}. {_ABSENT}",
+    own.BORROWED: "Too small for slopes or a residual SD of their own, and given the whole fit's: {}.",
+    own.SEPARATED: "An estimate would be infinite, as when an arm has no events, so Firth's penalty was used in: {}.",
+}
+_OWN, _SHRUNK = ["effect", "lower", "upper"], ["shrunk", "shrunk_lower", "shrunk_upper"]
+
+
+@summary_of.register
+def trial_summary(effects: TrialEffects) -> str:
+    fit, trials, pooled = effects.fit, effects.table, effects.pooled
+    decimals = decimals_for(pooled["se"].min())
+    number: Callable[[float], str] = lambda value: fixed(value, decimals)  # noqa: E731
+    if fit.ratio_name:
+        number = lambda value: short(float(np.exp(min(value, 700))))  # noqa: E731
+
+    def cell(values: Any) -> str:
+        return "" if np.isnan(values.iloc[0]) else "{} ({} to {})".format(*map(number, values))
+
+    noun = fit.ratio_name or "effect"
+    by_trial = [
+        [
+            str(name),
+            count(row["n_control"] + row["n_treated"]),
+            cell(row[_OWN]),
+            cell(row[_SHRUNK]),
+            row["note"],
+        ]
+        for name, row in trials.iterrows()
+    ]
+    random = effects.prediction is not None
+    overall = [
+        [str(name).capitalize(), cell(row[_OWN])]
+        + (
+            [f"{row['tau1']:.3g}", " to ".join(map(number, row[["prediction_lower", "prediction_upper"]]))]
+            if random
+            else []
+        )
+        for name, row in pooled.iterrows()
+    ]
+    subgroups = effects.subgroup_predictions
+    by_subgroup = (
+        [] if subgroups is None else [[str(rule), cell(row[_OWN])] for rule, row in subgroups.iterrows()]
+    )
+    return paragraphs(
+        wrapped(f"Effects by trial for {outcome_of(fit)} ({arms_of(fit)})")
+        + ["WARNING: a fit did not converge. Do not rely on these numbers."] * (not effects.converged),
+        table(["Trial", "People", f"Own {noun} (95%)", "Shrunk (95%)", ""], by_trial, (0, 4)),
+        table(["", f"Average {noun} (95%)", *["tau1", "In a new trial (95%)"] * random], overall),
+        table(["Subgroup", "In a new trial (95%)"], by_subgroup) if len(by_subgroup) > 1 else [],
+        wrapped(*_method_lines(effects)),
+        wrapped(*(f"Note: {note}" for note in _notes(effects))),
+    )
+
+
+def _method_lines(effects: TrialEffects) -> list[str]:
+    fit, pooled = effects.fit, effects.pooled
+    if "two-stage" in pooled.index:
+        gap = abs(pooled["effect"].iloc[1] - pooled["effect"].iloc[0]) / pooled["se"].iloc[0]
+        used = int(effects.table["effect"].notna().sum())
+        lines = [
+            (
+                f"The two-stage analysis pools the own effects of {used} trials, by the fit's method and prior. It is "
+                f"{gap:.2f} standard errors from the one-stage estimate."
+            )
+        ]
+    else:
+        lines = ["Too few trials have an effect of their own for a two-stage analysis."]
+    if effects.prediction is None:
+        return [
+            *lines,
+            "The model has one effect for all trials. A prediction interval needs a random effect.",
+        ]
+    if fit._specification.integrates:
+        rule = "integrates over tau1"
+    else:
+        rule = f"uses t with {between_trial_df(fit._specification, fit._estimates, EFFECT)} df"
+    return [*lines, f"The interval for a new trial's true effect {rule}. tau1 is a {scale_of(fit)}."]
+
+
+def _notes(effects: TrialEffects) -> list[str]:
+    fit, trials = effects.fit, effects.table
+    notes = [
+        meaning.format(some(names))
+        for note, meaning in _MEANINGS.items()
+        if (names := list(trials.index[trials["note"] == note]))
+    ]
+    if (trials["case_mix"].abs() > 1e-9 * trials["shrunk_se"]).any():
+        notes.append(
+            "A trial's effects are for its own people. The two-stage analysis first takes out what their moderators "
+            "or subgroups explain (case_mix)."
+        )
+    if fit._specification.structure.selection:
+        notes.append(
+            "The selected terms are refitted with no penalty, so these figures are not quite the fit's."
+        )
+    if fit.imputations is not None:
+        notes.append(f"Combined over {len(fit.imputations)} imputations.")
+    return notes + conflict_notes(fit)
+
+
+@plot_of.register
+def forest_plot(effects: TrialEffects, ax: Any) -> Any:
+    fit, trials, pooled, new = effects.fit, effects.table, effects.pooled, effects.prediction
+    labels = [
+        f"{textwrap.shorten(str(name), 60) if len(str(name)) > 60 else name} "
+        f"(n = {count(row['n_control'] + row['n_treated'])}{', ' + row['note'] if np.isnan(row['effect']) else ''})"
+        for name, row in trials.iterrows()
+    ]
+    labels += [f"Average, {name}" for name in pooled.index] + ["A new trial"] * (new is not None)
+    ax, rows = axes(ax, min(1.6 + 0.3 * len(labels), TALLEST)), np.arange(len(labels), dtype=float)
+    rows[len(trials) :] += 0.5
+
+    def draw(at: Any, values: Any, marker: str, colour: str, label: str | None = None) -> None:
+        values = np.atleast_2d(np.asarray(values, float))
+        estimate, lower, upper = (np.exp(values.clip(-50, 50)) if fit.ratio_name else values).T
+        ax.hlines(at, lower, upper, color=colour, linewidth=1.2)
+        ax.plot(estimate, at, marker, color=colour, markersize=4.5, label=label)
+
+    ax.axvline(1 if fit.ratio_name else 0, color=GREY, linewidth=0.8)
+    draw(rows[: len(trials)] - 0.15, trials[_OWN], "s", BLUE, "Own")
+    draw(rows[: len(trials)] + 0.15, trials[_SHRUNK], "o", VERMILION, "Shrunk")
+    draw(rows[len(trials) :][: len(pooled)], pooled[_OWN], "D", "black")
+    if new is not None:
+        draw(rows[-1:], new[_OWN], "|", "black")
+    ax.set_yticks(rows, labels, fontsize="small", **AS_TEXT)
+    ax.set_ylim(rows[-1] + 0.6, -0.6)
+    if fit.ratio_name:
+        use_ratio_axis(ax)
+    ax.set_xlabel(effect_label(fit), **AS_TEXT)
+    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False, fontsize="small")
+    return ax

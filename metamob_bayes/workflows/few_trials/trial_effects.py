@@ -1,0 +1,214 @@
+"""The trials one by one, a two-stage cross-check, and the effect in a new trial."""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from metamob_bayes.data.columns import Floats
+from metamob_bayes.engine.trials.effects import Effects, Targets, one_stage, two_stage
+from metamob_bayes.families import GAUSSIAN
+from metamob_bayes.models.inference import between_trial_df
+from metamob_bayes.models.result import Model, as_count
+from metamob_bayes.models.tree import Tree
+from metamob_bayes.numerics.batches import run_replicates
+from metamob_bayes.numerics.buckets import bucket, padded
+from metamob_bayes.numerics.compilation import find_device, run
+from metamob_bayes.numerics.status import Status
+from metamob_bayes.priors.covariance import EFFECT
+from metamob_bayes.workflows.few_trials.common import (
+    Tabled,
+    places,
+    plain_fits,
+    require_fit,
+    settle,
+    with_ratios,
+)
+from metamob_bayes.workflows.few_trials.own_effects import own_effects
+
+_COLUMNS = ["effect", "se", "lower", "upper"]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class TrialEffects(Tabled):
+    """The result of `trial_effects`. `table` has a row for each trial."""
+
+    fit: Model
+    _pooled: pd.DataFrame
+    _predictions: pd.DataFrame | None
+    converged: bool
+
+    @property
+    def pooled(self) -> pd.DataFrame:
+        """The average effect and tau1, "one-stage" and "two-stage", each with its prediction interval."""
+        return self._pooled.copy()
+
+    @property
+    def prediction(self) -> "pd.Series[float] | None":
+        """The true effect in a new trial of people like these, with its 95% interval. None if it is common."""
+        return None if self._predictions is None else self._predictions.iloc[0].copy()
+
+    @property
+    def subgroup_predictions(self) -> pd.DataFrame | None:
+        """For a tree, the same for each subgroup."""
+        if self._predictions is None or not isinstance(self.fit, Tree):
+            return None
+        return self._predictions.iloc[1:].copy()
+
+
+class _Found(NamedTuple):
+    """Each table has the four `_COLUMNS`."""
+
+    own: Floats
+    shrunk: Floats
+    average: Floats
+    new: Floats  # for everyone, then for a tree's subgroups
+    case_mix: Floats
+    tau1: float
+    notes: list[str]
+    converged: bool
+
+
+def trial_effects(fit: Model) -> TrialEffects:
+    """Each trial's own and shrunk effect, a two-stage meta-analysis, and a prediction interval for a new trial."""
+    require_fit("trial_effects", fit)
+    fits = plain_fits(fit)
+    each = run_replicates(lambda index: _examine(fits[index]), len(fits), "Trial effects")
+    own, shrunk, average, new = (_combined(np.array([found[part] for found in each])) for part in range(4))
+    case_mix = np.mean([found.case_mix for found in each], axis=0)
+    trials, random = fit._specification.trials, fit._specification.structure.random_effect
+    people = as_count(np.asarray(fits[0]._estimates.people).sum(0)[: len(own)])
+    table = pd.DataFrame(
+        {"n_control": people[:, 0], "n_treated": people[:, 1]}
+        | dict(zip(_COLUMNS, own.T, strict=True))
+        | dict(zip(["shrunk", "shrunk_se", "shrunk_lower", "shrunk_upper"], shrunk.T, strict=True))
+        | {"case_mix": case_mix},
+        pd.Index(trials.levels, name=trials.name),
+    )
+    table = with_ratios(table, fit.ratio_name)
+    # The note that explains a missing estimate comes before any other.
+    table["note"] = [
+        max((not np.isfinite(found.own[row, 0]), found.notes[row]) for found in each)[1]
+        for row in range(len(own))
+    ]
+    usable = np.isfinite(own[:, 0])
+    pooled = {"one-stage": [*average[0], np.mean([found.tau1 for found in each]), *new[0, 2:]]}
+    second, settled = _two_stage(fits[0], (own[:, 0] - case_mix)[usable], own[usable, 1])
+    pooled |= {"two-stage": second} if second else {}
+    summary = pd.DataFrame.from_dict(
+        pooled, orient="index", columns=[*_COLUMNS, "tau1", "prediction_lower", "prediction_upper"]
+    )
+    rules = ["everyone", *(fit.subgroups["rule"] if isinstance(fit, Tree) else ())]
+    predictions = pd.DataFrame(new, pd.Index(rules, name="subgroup"), _COLUMNS)
+    return TrialEffects(
+        table,
+        fit,
+        with_ratios(summary if random else summary[_COLUMNS], fit.ratio_name),
+        with_ratios(predictions, fit.ratio_name) if random else None,
+        settled and all(found.converged for found in each),
+    )
+
+
+def _examine(fit: Model) -> _Found:
+    specification, count = fit._specification, len(fit._specification.trials.levels)
+    structure, rows, subgroup, device = settle(fit)
+    targets, used = _targets(fit, rows.covariates.shape[1])
+    found = run(one_stage, structure, specification.prior, rows, subgroup, targets, device=device)
+    within = float(fit._estimates.residual_df) if structure.linear or structure.quasi else math.inf
+    between = between_trial_df(specification, fit._estimates, EFFECT) if structure.random_effect else within
+    df = np.where(np.arange(len(found.se)) < count, within, between)
+    table = _limits(found, specification.integrates, df)[:used]
+    own, case_mix = own_effects(fit)
+    effect, se, own_df = np.array([trial[:3] for trial in own]).T
+    return _Found(
+        _with_t_limits(effect, se, own_df),
+        table[:count],
+        table[count : count + 1],
+        table[count + 1 :],
+        case_mix,
+        float(found.tau1) if fit.tau1 else 0.0,
+        [trial.note for trial in own],
+        bool(found.status == Status.OK),
+    )
+
+
+def _targets(fit: Model, width: int) -> tuple[Targets, int]:
+    """Each trial's people in it, everyone in the average trial and a new one, and each subgroup in a new one."""
+    sample, structure, design = fit._sample, fit._specification.structure, fit._specification.design
+    count, leaves = len(sample.trials.levels), list(fit.root.places) if isinstance(fit, Tree) else []
+    cell = sample.trial * structure.subgroups + places(fit)
+    people = np.bincount(cell, sample.weight, count * structure.subgroups).reshape(count, -1)
+    sums = np.zeros((count, width))
+    for position, column in enumerate(design.moderator_columns(sample.values, sample.trial)):
+        sums[:, len(design.main_names) + position] = np.bincount(sample.trial, sample.weight * column)
+    people, sums = (np.vstack([values, values.sum(0), values.sum(0)]) for values in (people, sums))
+    total = people.sum(1, keepdims=True)
+    shares = np.vstack([people / total, np.equal.outer(leaves, np.arange(structure.subgroups))])
+    trial = np.array([*range(count), -1, *[structure.trials] * (1 + len(leaves))], np.int32)
+    capacity = structure.trials + 2 + (bucket(len(leaves), 8) if leaves else 0)
+    arrays: Any = (
+        padded(shares, capacity, structure.subgroups),
+        padded(sums / total, capacity, width),
+        padded(trial, capacity),
+    )
+    return Targets(*arrays), len(trial)
+
+
+def _two_stage(fit: Model, effect: Floats, se: Floats) -> tuple[list[float], bool]:
+    """A row of `pooled`, which is empty if too few trials have an estimate, and whether it converged."""
+    whole, count = fit._specification.structure, len(effect)
+    prior = fit.prior if whole.random_effect else None
+    tails = None if prior is None else prior.tails(EFFECT, False)
+    if count < 1 + whole.random_effect or (tails is not None and tails.penalty_slope >= count - 1):
+        return [], True
+    capacity = bucket(count, 8)
+    structure = dataclasses.replace(
+        whole,
+        family=GAUSSIAN,
+        baseline="stratified",
+        correlated=False,
+        quasi=False,
+        residual_by_trial=False,
+        nodes=1,
+        trials=capacity,
+        subgroups=1,
+        periods=1,
+        selection=None,
+        path_points=0,
+    )
+    sigma = np.float64(1.0 if whole.counts_events else fit._estimates.sigma)
+    arrays = padded(effect, capacity), padded(se**-2, capacity), sigma
+    found = run(two_stage, structure, prior, *arrays, device=find_device(fit.options["device"]))
+    integrates = tails is not None and tails.density_slope < count - 1
+    average, new = _limits(found, integrates, count - 1 if whole.random_effect else math.inf)
+    tau1 = float(found.tau1) if prior is not None or found.tau1 > 1e-6 * sigma else 0.0
+    return [*average, tau1, *new[2:]], bool(found.status == Status.OK)
+
+
+def _limits(found: Effects, integrates: bool, df: Any) -> Floats:
+    if integrates and found.interval is not None:
+        return np.column_stack([found.estimate, found.se, *found.interval])
+    return _with_t_limits(np.asarray(found.estimate), np.asarray(found.se), df)
+
+
+def _with_t_limits(effect: Floats, se: Floats, df: Any) -> Floats:
+    from scipy.special import stdtrit  # Slow to import.
+
+    margin = se * stdtrit(df, 0.975)
+    return np.column_stack([effect, se, effect - margin, effect + margin])
+
+
+def _combined(tables: Floats) -> Floats:
+    """Over imputations, by Rubin's total variance. Each side of an interval grows by the spread between them."""
+    count = len(tables)
+    if count == 1:
+        return tables[0]
+    effect, between = tables[..., 0].mean(0), (1 + 1 / count) * tables[..., 0].var(0, ddof=1)
+    added = _with_t_limits(0 * effect, np.sqrt(between), count - 1)[:, 3] ** 2
+    below, above = np.sqrt(((tables[..., 2:] - tables[..., :1]) ** 2).mean(0).T + added)
+    return np.column_stack(
+        [effect, np.sqrt((tables[..., 1] ** 2).mean(0) + between), effect - below, effect + above]
+    )
