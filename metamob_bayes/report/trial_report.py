@@ -93,8 +93,8 @@ def _method_lines(effects: TrialEffects) -> list[str]:
         used = int(effects.table["effect"].notna().sum())
         lines = [
             (
-                f"The two-stage analysis pools the own effects of {used} trials, by the fit's method and prior. It is "
-                f"{gap:.2f} standard errors from the one-stage estimate."
+                f"The two-stage analysis pools the own effects of {used} trials, by the fit's method and prior. "
+                f"It is {gap:.2f} standard errors from the one-stage estimate."
             )
         ]
     else:
