@@ -86,7 +86,7 @@ def audit_table(coded: CodedTable, roles: Roles, arms: Arms) -> Audit:
         spread = spread_by_trial(values, trial, len(names))
         missing[name] = 1 - spread.count / rows
         balance[name], z = balance_by_trial(coding, values, treated, trial, len(names))
-        finding = f"{name!r} was not recorded. Leave the column out, or impute it."
+        finding = f"{name!r} was not recorded. Leave the column out, or impute it with mb.impute."
         flags += flag_trials("absent", name, names, spread.count == 0, finding)
         flags += flag_imbalance(name, names, z)
         if coding.kind == "numeric":

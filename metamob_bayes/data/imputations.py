@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from metamob_bayes.data.arms import Arms
+from metamob_bayes.data.columns import Floats
 from metamob_bayes.data.filled import FilledColumn, FilledOutcome, with_cells
 from metamob_bayes.data.imported import frames_of_long, read_frames
 from metamob_bayes.data.ipd import IPD
@@ -39,6 +40,9 @@ class Imputations:
     _options: Mapping[str, Any]
     _filled: Mapping[str, FilledColumn]
     _outcome: FilledOutcome
+    _traces: Mapping[str, Floats] | None = (
+        None  # means and SDs of imputed values, as [imputations, cycles, 2]
+    )
 
     @classmethod
     def from_frames(

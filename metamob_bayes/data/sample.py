@@ -120,6 +120,12 @@ def _covariate(coded: CodedTable, roles: Roles, name: str) -> tuple[Coding, Floa
     return learn_coding(name, column_of(coded.frame, name))
 
 
+def rows_without_design(coded: CodedTable, roles: Roles) -> dict[str, Mask]:
+    """The rows that lack a trial, an arm, an offset or a weight, by column. Imputation cannot help them."""
+    ruled_out = _ruled_out(coded, roles, {})
+    return {name: rows for name, rows in ruled_out.items() if name not in (roles.outcome, roles.event)}
+
+
 def _ruled_out(coded: CodedTable, roles: Roles, required: dict[str, Floats]) -> dict[str, Mask]:
     """The rows that each column rules out, for the columns that rule out any."""
     needed = {roles.treatment: coded.treated, roles.outcome: coded.outcome.values}
@@ -157,13 +163,13 @@ def _refuse_lost_trials(coded: CodedTable, roles: Roles, ruled_out: dict[str, Ma
                     f"Without a usable {role} a trial cannot be analysed: drop the trial, "
                     "or fill in the values."
                     if role
-                    else "Drop the column, drop the trial, or impute the column first."
+                    else "Drop the column, drop the trial, or impute the column first with mb.impute."
                 )
             )
     names = [name for name, rows in ruled_out.items() if _count(coded.trial, wanted & rows)[lost].any()]
     raise InputError(
         f"Trial {listing(levels[lost].tolist())} has no row with a value in all of {listing(names)}. "
-        "Drop a column, drop the trial, or impute the columns first."
+        "Drop a column, drop the trial, or impute the columns first with mb.impute."
     )
 
 
@@ -185,7 +191,7 @@ def _refuse_without_comparison(sample: Sample, ipd: IPD) -> None:
         arm = ipd.arms.treated if treated.any() else ipd.arms.control
         raise InputError(
             f"Only one arm, {arm!r}, of {ipd.roles.treatment!r} remains once rows are left out for "
-            f"{listing(list(sample.left_out.by_column))}. Use fewer columns, or impute them first."
+            f"{listing(list(sample.left_out.by_column))}. Use fewer columns, or impute them first with mb.impute."
         )
     if not np.any((treated > 0) & (control > 0)):
         raise InputError(

@@ -1,0 +1,1 @@
+"""Multiple imputation: from a table to chained equations, and back."""
