@@ -130,9 +130,9 @@ def learn_covariates(samples: Iterable[Sample], codings: Sequence[Coding], arm: 
     people = np.bincount(trial, weight)[:, None]
     means = np.stack([np.bincount(trial, weight * column) for column in table.T], axis=1) / people
     table -= means[trial]
-    within, between = (shares[:, None] * table).T @ table, (people * means**2).sum(0) / people.sum()
-    # A small trial's mean is mostly noise.
-    means *= between / (between + np.diag(within) / people + 1e-300)
+    within = (shares[:, None] * table).T @ table
+    # A small trial's mean is mostly noise, so one average person joins it, unless nothing varies within trials.
+    means *= people / (people + (np.diag(within) > _RIDGE))
     return CovariateModel(tuple(variables), mean, scale, correlation, means, within, shapes)
 
 
