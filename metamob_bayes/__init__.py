@@ -11,9 +11,11 @@ from metamob_bayes.families import NodeModel
 from metamob_bayes.models.effect import effect_model
 from metamob_bayes.models.metamob import metamob
 from metamob_bayes.models.mixed import MixedModel, mixed_model
+from metamob_bayes.models.posterior.result import Posterior
+from metamob_bayes.models.posterior.sampling import posterior
 from metamob_bayes.models.risk import RiskModel, risk_model
 from metamob_bayes.models.tree import Tree
-from metamob_bayes.report import equation, model_text, plots, tree_text  # noqa: F401  They register themselves.
+from metamob_bayes.report import equation, model_text, plots, posterior_plot, posterior_text, tree_text  # noqa: F401  They register themselves.
 from metamob_bayes.workflows.simulation import simulate
 
 __all__ = [
@@ -23,11 +25,13 @@ __all__ = [
     "MetamobError",
     "MixedModel",
     "NodeModel",
+    "Posterior",
     "RiskModel",
     "Tree",
     "effect_model",
     "metamob",
     "mixed_model",
+    "posterior",
     "priors",
     "read_ipd",
     "risk_model",

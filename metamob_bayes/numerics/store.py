@@ -58,6 +58,9 @@ def load(description: str, device: jax.Device) -> Compiled | None:
     if hashlib.sha256(body).digest() != digest:
         return None
     code, inputs, outputs = pickle.loads(body)
+    if b"lapack_" in code:
+        # JAX binds LAPACK only when it lowers a call to it. Unbound, the program would crash the process.
+        jax.jit(jax.lax.linalg.cholesky).lower(np.eye(2, dtype=np.float32))
     with _without_false_alarm():
         return serialize_executable.deserialize_and_load(code, inputs, outputs, device.client, [device])
 

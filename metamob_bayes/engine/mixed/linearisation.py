@@ -13,7 +13,7 @@ from metamob_bayes.families import Family
 from metamob_bayes.numerics.arrays import ratio
 from metamob_bayes.numerics.derivatives import derivatives
 
-_LEAST_INFORMATION = 1e-12
+LEAST_INFORMATION = 1e-12
 
 
 class Point(NamedTuple):
@@ -44,9 +44,9 @@ def linearise(structure: Structure, rows: Rows, subgroup: Array, strata: Strata,
         return derivatives(lambda eta: model.by_person(strata.outcome, eta, point.extras), predictor, order)
 
     value, score, curvature, third = at(point.predictor, 3)
-    information, unit = jnp.maximum(-curvature, _LEAST_INFORMATION), jnp.ones(())
+    information, unit = jnp.maximum(-curvature, LEAST_INFORMATION), jnp.ones(())
     if not built_in:
-        information, mean = _positive_information(weight, -curvature)
+        information, mean = positive_information(weight, -curvature)
         # A model with parameters of its own has a scale of its own. For a normal one this is sigma.
         unit = lax.rsqrt(mean) if model.parameters else unit
     used = weight * strata.informative
@@ -93,7 +93,7 @@ def linearise(structure: Structure, rows: Rows, subgroup: Array, strata: Strata,
     )
 
 
-def _positive_information(weight: Array, information: Array) -> tuple[Array, Array]:
+def positive_information(weight: Array, information: Array) -> tuple[Array, Array]:
     """Where a likelihood is not concave, weights are made positive but keep their true mean, also returned."""
     positive = (weight * jnp.maximum(information, 0.0)).sum() / weight.sum()
     mean = jnp.maximum((weight * information).sum() / weight.sum(), positive / 2)

@@ -1,0 +1,1 @@
+"""Posteriors: the marginal density of the variances, NUTS, and a variational fit."""

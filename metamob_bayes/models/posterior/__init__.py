@@ -1,0 +1,1 @@
+"""Full posteriors of the fitted models."""

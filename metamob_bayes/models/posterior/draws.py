@@ -1,0 +1,119 @@
+"""A posterior's draws on the user's scale. They hold no participant rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from metamob_bayes.data.columns import Floats
+from metamob_bayes.engine.posterior.target import Draw
+from metamob_bayes.engine.rows import Structure
+from metamob_bayes.families import NodeModel
+from metamob_bayes.models.posterior.regression import Layout
+from metamob_bayes.models.posterior.working_model import Groups, WorkingModel
+from metamob_bayes.models.predictor import Indices, _average, _filled
+from metamob_bayes.priors.covariance import BASELINE, EFFECT
+
+_BISECTIONS = 20
+
+
+class Draws(NamedTuple):
+    """The first axis is of the draws. Subgroups are as the engine numbers them."""
+
+    slopes: Floats  # [draws, columns]
+    baselines: Floats  # [draws, subgroups, periods]
+    effects: Floats  # [draws, subgroups]
+    average_effects: Floats  # the same, at the moderators' means
+    trial_baselines: Floats  # [draws, subgroups, trials, periods]
+    trial_effects: Floats  # [draws, trials]: departures from the average
+    new_trial: Floats  # [draws, 2]: a new trial's departures in baseline and effect
+    trial_sigma: Floats  # [draws, trials]
+    extras: Floats
+    dispersion: Floats
+
+    def part(self, which: slice | Indices) -> "Draws":
+        return Draws._make(field[which] for field in self)
+
+
+def on_user_scale(
+    structure: Structure, layout: Layout, working: WorkingModel, found: Draw, random: np.random.Generator
+) -> Draws:
+    groups, coefficients = working.groups, np.asarray(found.coefficients)[:, : layout.width]
+    count, trials, terms = len(coefficients), len(working.gram), list(structure.random_terms)
+    slopes, average = coefficients[:, layout.slopes], coefficients[:, layout.effects]
+    at_means = slopes @ (layout.means * ~layout.is_interaction)
+    by_trial = np.zeros((count, trials, 2))
+    by_trial[..., terms] = np.asarray(found.random_effects)[:, :trials, : len(terms)]
+    if layout.stratified:
+        levels = working.level + np.asarray(found.levels)[:, : len(groups.trial)]
+        fixed = coefficients @ groups.columns.T + at_means[:, None]
+        own = levels - fixed - by_trial[:, groups.trial, EFFECT] * groups.loading[:, 0]
+        baselines, trial_baselines = _from_strata(
+            structure, layout, groups, own, levels + groups.offset, fixed + groups.offset
+        )
+    else:
+        later = np.pad(coefficients[:, layout.later_periods], ((0, 0), (1, 0)))
+        baselines = (working.level + coefficients[:, layout.intercepts] - at_means[:, None])[
+            ..., None
+        ] + later[:, None]
+        trial_baselines = baselines[:, :, None] + by_trial[:, None, :, BASELINE, None]
+
+    spreads, noise = np.zeros((count, 2)), random.normal(size=(count, 2))
+    spreads[:, terms] = taus(structure, found)
+    if structure.correlated:
+        rho = np.tanh(found.hyper.heterogeneity[:, 2])
+        noise[:, EFFECT] = rho * noise[:, BASELINE] + np.sqrt(1 - rho**2) * noise[:, EFFECT]
+    return Draws(
+        slopes,
+        baselines,
+        average - (slopes @ (layout.means * layout.is_interaction))[:, None],
+        average,
+        trial_baselines,
+        by_trial[..., EFFECT],
+        spreads * noise,
+        np.asarray(found.trial_sigma)[:, :trials],
+        np.asarray(found.hyper.extras),
+        np.full(count, working.dispersion),
+    )
+
+
+def taus(structure: Structure, found: Draw) -> Floats:
+    """[draws, random terms]."""
+    return np.asarray(found.sigma)[:, None] * np.exp(
+        found.hyper.heterogeneity[:, : len(structure.random_terms)]
+    )
+
+
+def _from_strata(
+    structure: Structure, layout: Layout, groups: Groups, own: Floats, whole: Floats, rest: Floats
+) -> tuple[Floats, Floats]:
+    """The population's baselines and the trials', from [draws, strata]: baselines, fitted values and fixed parts."""
+    shape, place = (
+        (layout.subgroups, groups.trial.max() + 1, layout.periods),
+        (groups.subgroup, groups.trial, groups.period),
+    )
+    weight = np.zeros(shape)
+    weight[place] = groups.people
+
+    def spread_out(values: Floats) -> Floats:
+        table = np.zeros((len(values), *shape))
+        table[:, *place] = values
+        return table
+
+    by_trial = spread_out(own)
+    population = _average(by_trial, weight, axis=-2)
+    if structure.counts_events:
+        population = _matching_level(structure.family, spread_out(whole), spread_out(rest), weight)
+    size = weight.sum(1, keepdims=True)
+    population = _filled(population, size, _average(population, size, axis=-3), axis=-1)
+    return population[:, :, 0], _filled(by_trial, weight, population, axis=(-3, -1))
+
+
+def _matching_level(family: NodeModel, whole: Floats, rest: Floats, weight: Floats) -> Floats:
+    """The one baseline at which the trials together expect as many events as with their own, as in a fit."""
+    wanted = _average(family.expected(whole), weight, axis=-2)
+    centre = _average(whole - rest, weight, axis=-2)
+    step = np.abs(np.where(weight > 0, whole - rest - centre, 0)).max(-2, keepdims=True)
+    for _ in range(_BISECTIONS):
+        step /= 2
+        centre += np.sign(wanted - _average(family.expected(centre + rest), weight, axis=-2)) * step
+    return centre

@@ -1,0 +1,89 @@
+"""What checks of a posterior need by row: the log-likelihood, and replicated outcomes."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from metamob_bayes.data.columns import Floats
+from metamob_bayes.engine.posterior.expansion import row_log_likelihood
+from metamob_bayes.families import Family
+from metamob_bayes.models.design import Design
+from metamob_bayes.models.posterior.draws import Draws
+from metamob_bayes.models.posterior.regression import Terms
+from metamob_bayes.models.predictor import Indices
+from metamob_bayes.models.result import Model
+from metamob_bayes.numerics.buckets import padded
+from metamob_bayes.numerics.compilation import find_device, run
+
+_BLOCK = 2**18
+
+
+class Pointwise(NamedTuple):
+    """An observation is a person or, for survival, a person's period at risk."""
+
+    observed: Floats  # [observations]
+    replicated: Floats | None  # [draws, observations]: a node model cannot be sampled from
+    log_likelihood: Floats  # [draws, people]
+    person: Indices  # [people]: the position among the fitted rows
+
+
+def pointwise(
+    fit: Model, design: Design, draws: Draws, among: np.ndarray, random: np.random.Generator
+) -> Pointwise:
+    """For the fitted rows marked in `among`, each in its own trial. Whole weights become repeated people."""
+    terms, weight = Terms.of(fit, design), fit._sample.weight
+    whole = bool((weight == np.rint(weight)).all())
+    person = np.repeat(np.arange(len(weight)), (weight.astype(np.intp) if whole else 1) * among)
+    lengths = np.bincount(terms.person)[person]
+    starts = np.cumsum(lengths) - lengths
+    row = np.repeat(np.searchsorted(terms.person, person) - starts, lengths) + np.arange(lengths.sum())
+    terms = Terms._make(part[row] for part in terms)
+    share = terms.weight / (weight[terms.person] if whole else 1)
+
+    count, family = len(draws.effects), fit._specification.structure.family
+    replicated = np.empty((count, len(row))) if isinstance(family, Family) else None
+    log_likelihood, step = np.empty((count, len(person))), max(_BLOCK // len(row), 1)
+    for some in (slice(first, first + step) for first in range(0, count, step)):
+        part = draws.part(some)
+        predictor = (
+            part.trial_baselines[:, terms.subgroup, terms.trial, terms.period]
+            + terms.arm * (part.effects[:, terms.subgroup] + part.trial_effects[:, terms.trial])
+            + part.slopes @ terms.covariates.T
+            + terms.offset
+        )
+        by_row, outcomes = _at_draws(fit, part, terms, predictor, random)
+        log_likelihood[some] = np.add.reduceat(share * by_row, starts, axis=1)
+        if replicated is not None:
+            # Someone censored within a period was at risk for only a share of it.
+            at_risk = (
+                random.random(predictor.shape) < terms.weight / weight[terms.person]
+                if len(row) > len(person)
+                else 1
+            )
+            replicated[some] = outcomes * at_risk
+    return Pointwise(terms.outcome, replicated, log_likelihood, person)
+
+
+def _at_draws(
+    fit: Model, draws: Draws, terms: Terms, predictor: Floats, random: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """The log-likelihood and a replicate of each row, by [draw, row]."""
+    family = fit._specification.structure.family
+    if fit._specification.structure.linear:
+        sigma = draws.trial_sigma[:, terms.trial]
+        density = -(((terms.outcome - predictor) / sigma) ** 2) / 2 - np.log(sigma * math.sqrt(2 * math.pi))
+        return density, random.normal(predictor, sigma)
+    mean, kind = family.expected(predictor), family.outcome if isinstance(family, Family) else None
+    if (dispersion := draws.dispersion[0]) > 1:
+        from scipy.stats import nbinom  # Slow to import.
+
+        spread = nbinom(mean / (dispersion - 1), 1 / dispersion)
+        return spread.logpmf(terms.outcome), spread.rvs(random_state=random)
+    size = -(-predictor.size // _BLOCK) * _BLOCK
+    extras = padded(np.repeat(draws.extras, predictor.shape[1], axis=0), size, draws.extras.shape[1])
+    flat = padded(np.tile(terms.outcome, len(predictor)), size), padded(predictor.ravel(), size), extras
+    density = np.asarray(run(row_log_likelihood, family, *flat, device=find_device(None)))[: predictor.size]
+    return density.reshape(predictor.shape), random.poisson(mean) if kind == "count" else random.random(
+        mean.shape
+    ) < mean

@@ -1,0 +1,182 @@
+"""Each person's outcome and treatment effect, draw by draw."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from metamob_bayes.data import offset_of
+from metamob_bayes.data.columns import Floats
+from metamob_bayes.families import Family
+from metamob_bayes.models.arguments import require_choice, require_number
+from metamob_bayes.models.design import Design, codings_of
+from metamob_bayes.models.posterior.draws import Draws
+from metamob_bayes.models.predictor import Cases
+from metamob_bayes.models.result import Model
+from metamob_bayes.priors.covariance import BASELINE, EFFECT
+
+_NUMBERS_AT_ONCE = 2**22
+ByDraw = Callable[[Draws, pd.DataFrame], Floats]
+"""From some draws and some people to [people, draws]."""
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class PredictingByDraw:
+    """The predicting half of a posterior. Arguments are those of a model's `predict` and `predict_effect`.
+
+    With `target="new-trial"`, each draw has a new trial of its own, so intervals are prediction intervals.
+    """
+
+    fit: Model
+    _design: Design
+    _draws: Draws
+
+    def predict(
+        self,
+        new: object = None,
+        *,
+        treated: bool | None = None,
+        target: str = "population",
+        time: float | None = None,
+    ) -> Floats:
+        """The posterior mean of each row's expected outcome."""
+
+        def by_draw(draws: Draws, frame: pd.DataFrame) -> Floats:
+            return self._expected(draws, frame, [self.fit._arm(frame, treated)], target, time)[0]
+
+        return np.concatenate([block.mean(1) for block in self._blocks(new, by_draw, target)])
+
+    def predict_effect(
+        self,
+        new: object = None,
+        *,
+        scale: str = "link",
+        target: str = "population",
+        time: float | None = None,
+    ) -> Floats:
+        """The posterior mean of each row's treatment effect. A ratio's is taken on the log scale."""
+        blocks = self._effect_blocks(new, scale, target, time)
+        means = np.concatenate([block.mean(1) for block in blocks])
+        return np.exp(means) if scale == "ratio" else means
+
+    def effect_intervals(
+        self,
+        new: object = None,
+        *,
+        level: float = 0.95,
+        scale: str = "link",
+        target: str = "population",
+        time: float | None = None,
+    ) -> pd.DataFrame:
+        """Each row's `effect`, with the `lower` and `upper` ends of its central credible interval."""
+        require_number("level", level, 0.01, 0.999)
+        ends = (1 - level) / 2, (1 + level) / 2
+        blocks = self._effect_blocks(new, scale, target, time)
+        table = np.concatenate(
+            [np.column_stack([block.mean(1), *np.quantile(block, ends, axis=1)]) for block in blocks]
+        )
+        return pd.DataFrame(
+            np.exp(table) if scale == "ratio" else table,
+            self.fit._frame(new).index,
+            ["effect", "lower", "upper"],
+        )
+
+    def prob_benefit(
+        self,
+        new: object = None,
+        threshold: float | None = None,
+        *,
+        better: str = "lower",
+        scale: str = "link",
+        target: str = "population",
+        time: float | None = None,
+    ) -> "pd.Series[float]":
+        """Each row's probability that its effect is past `threshold`. The result's name states what was asked.
+
+        Args:
+            threshold: An effect, treated less control, with its sign: -2.4 is a fall of 2.4. By default, no effect.
+            better: Whether "lower" outcomes are better, as of symptoms and harms, or "higher" ones.
+        """
+        require_choice("better", better, ("lower", "higher"))
+        is_ratio = scale == "ratio"
+        threshold = float(is_ratio) if threshold is None else threshold
+        require_number("threshold", threshold, 1e-300 if is_ratio else -1e300, 1e300)
+        sign, cut = -1 if better == "lower" else 1, np.log(threshold) if is_ratio else threshold
+        shares = [
+            (sign * block > sign * cut).mean(1) for block in self._effect_blocks(new, scale, target, time)
+        ]
+        statement = f"P({'effect' if scale == 'link' else scale} {'<' if sign < 0 else '>'} {threshold:g})"
+        return pd.Series(np.concatenate(shares), self.fit._frame(new).index, name=statement)
+
+    def _effect_blocks(self, new: object, scale: str, target: str, time: float | None) -> Iterator[Floats]:
+        """A ratio comes as its log."""
+        family = self.fit._specification.structure.family
+        has_ratio = isinstance(family, Family) and family.mean is not None
+        require_choice("scale", scale, ("link", "standardized", "difference", *("ratio",) * has_ratio))
+        self.fit._period_at(time)
+
+        def by_draw(draws: Draws, frame: pd.DataFrame) -> Floats:
+            if scale == "difference" and family.mean is not None:
+                control, treated = self._expected(
+                    draws, frame, [np.zeros(len(frame)), np.ones(len(frame))], target, time
+                )
+                return treated - control
+            cases = self.fit._cases(frame, codings_of(self._design.moderators), np.zeros(0), target)
+            unit = self.fit._effect_unit if scale == "standardized" else 1.0
+            return effects_of(draws, self._design, cases, target == "new-trial") / unit
+
+        return self._blocks(new, by_draw, target)
+
+    def _expected(
+        self, draws: Draws, frame: pd.DataFrame, arms: list[Floats], target: str, time: float | None
+    ) -> list[Floats]:
+        fit, design, is_new = self.fit, self._design, target == "new-trial"
+        cases = fit._cases(
+            frame, codings_of((*design.main, *design.moderators)), offset_of(frame, fit.ipd.roles), target
+        )
+        live = fit._specification.live_periods
+        periods = int(np.searchsorted(live, fit._period_at(time), "right")) if live else 1
+        control, effect = (
+            controls_of(draws, design, cases, is_new)[..., :periods],
+            effects_of(draws, design, cases, is_new),
+        )
+        means = [
+            fit._specification.structure.family.expected(control + (arm[:, None] * effect)[..., None])
+            for arm in arms
+        ]
+        return [1 - (1 - mean).prod(2) if live else mean[..., 0] for mean in means]
+
+    def _blocks(self, new: object, by_draw: ByDraw, target: str) -> Iterator[Floats]:
+        """`by_draw` for a few people at a time, which bounds the memory."""
+        frame, count = self.fit._frame(new), len(self._draws.effects)
+        step = max(_NUMBERS_AT_ONCE // (count * self._draws.baselines.shape[2]), 1)
+        # With no draws this only checks the people, so that an error gives their row in the whole table.
+        by_draw(self._draws.part(slice(0)), frame)
+        for first in range(0, max(len(frame), 1), step):
+            yield by_draw(self._draws, frame.iloc[first : first + step])
+
+
+def effects_of(draws: Draws, design: Design, cases: Cases, new_trial: bool) -> Floats:
+    """[people, draws], on the link scale."""
+    effects = draws.effects.T[cases.place] + draws.new_trial[:, EFFECT] * new_trial
+    if cases.trial is not None:
+        effects += draws.trial_effects.T[cases.trial]
+    columns = design.moderator_columns(cases.values, cases.trial)
+    return effects + _products(columns, draws.slopes[:, len(design.main_names) :], len(cases.place))
+
+
+def controls_of(draws: Draws, design: Design, cases: Cases, new_trial: bool) -> Floats:
+    """[people, draws, periods]: the linear predictor without treatment."""
+    baselines = (
+        draws.baselines[:, cases.place]
+        if cases.trial is None
+        else draws.trial_baselines[:, cases.place, cases.trial]
+    )
+    columns = design.main_columns(cases.values, cases.trial)
+    rest = _products(columns, draws.slopes[:, : len(columns)], len(cases.place)) + cases.offset[:, None]
+    return baselines.swapaxes(0, 1) + (rest + draws.new_trial[:, BASELINE] * new_trial)[..., None]
+
+
+def _products(columns: list[Floats], slopes: Floats, people: int) -> Floats:
+    return np.reshape(columns, (len(columns), people)).T @ slopes.T

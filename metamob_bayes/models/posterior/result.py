@@ -1,0 +1,255 @@
+"""A full posterior: its summaries, its diagnostics and its ArviZ object."""
+
+import functools
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from metamob_bayes.data import IPD
+from metamob_bayes.data.columns import Floats
+from metamob_bayes.errors import InputError
+from metamob_bayes.models.arguments import require_number
+from metamob_bayes.models.posterior.chains import Settings
+from metamob_bayes.models.posterior.diagnostics import ALONE, IN_A_MIXTURE, faults
+from metamob_bayes.models.posterior.for_arviz import inference_data
+from metamob_bayes.models.posterior.pointwise import Pointwise, pointwise
+from metamob_bayes.models.posterior.predicting import PredictingByDraw
+from metamob_bayes.models.posterior.run import Parameters, label_of
+from metamob_bayes.models.result import plot_of, summary_of
+from metamob_bayes.models.tree import Tree
+from metamob_bayes.numerics.batches import stream
+from metamob_bayes.priors.covariance import CovariancePrior
+from metamob_bayes.priors.shrinkage import Shrinkage
+
+MAX_POINTWISE = 100_000_000
+"""Draws times observations, in an ArviZ object. Its two tables of that size take 1.6 GB."""
+_VARIATION = ("tau0", "tau1", "rho", "sigma")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Posterior(PredictingByDraw):
+    """The result of `posterior`. Estimates are means, but medians for `heterogeneity`. Intervals are central 95%."""
+
+    prior: CovariancePrior | None
+    interactions: Shrinkage | None
+    _settings: Settings
+    _parameters: Parameters
+    _statistics: dict[str, Floats]
+    _diagnostics: pd.DataFrame | None
+    _checks: tuple[dict[str, float], ...]
+
+    def __post_init__(self) -> None:
+        if not self.converged:
+            advice = "Raise draws= and warmup=" if self.method == "posterior" else "Use method='nuts'"
+            warnings.warn(
+                f"The posterior of {self.ipd.roles.outcome!r} is not reliable: {'; '.join(self._faults)}. {advice}.",
+                stacklevel=4,
+            )
+
+    def __repr__(self) -> str:
+        return summary_of(self)
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the posterior of the average effect, or of each subgroup's, on matplotlib axes, which are returned."""
+        return plot_of(self, ax)
+
+    @property
+    def ipd(self) -> IPD:
+        return self.fit.ipd
+
+    @property
+    def n(self) -> int | float:
+        return self.fit.n
+
+    @property
+    def ratio_name(self) -> str | None:
+        return self.fit.ratio_name
+
+    @property
+    def method(self) -> str:
+        return "posterior" if self._settings.method == "nuts" else "variational"
+
+    @property
+    def coefficients(self) -> pd.DataFrame:
+        """The rows of the fit's table. `se` is the posterior SD."""
+        return _summary(self._labelled("coefficient"))
+
+    @property
+    def first_stage(self) -> pd.DataFrame:
+        """For a risk model, the coefficients of its score."""
+        if not (draws := self._labelled("first_stage")):
+            raise InputError("Only the posterior of a risk model has a first stage. Use coefficients.")
+        return _summary(draws)
+
+    @property
+    def average_effect(self) -> "pd.Series[float]":
+        """The effect at the average of the moderators, or over the people in a tree's subgroups."""
+        return self._effect_table({0: self._average_draws}).iloc[0].rename(None)
+
+    @property
+    def subgroups(self) -> pd.DataFrame:
+        """For a tree, a row per leaf, left to right. The posterior takes the tree as given."""
+        if not isinstance(self.fit, Tree):
+            raise InputError(
+                "Only the posterior of a tree has subgroups. Use average_effect or effect_intervals."
+            )
+        return self.fit.subgroups[["rule", "n"]].join(self._effect_table(self._labelled("effect")))
+
+    @property
+    def trials(self) -> pd.DataFrame:
+        """Each trial's average effect, shrunk towards the others', at the moderators' overall means."""
+        trials, by_trial = self.fit._specification.trials, self._average_draws + self._draws.trial_effects.T
+        return self._effect_table(dict(zip(trials.levels, by_trial, strict=True))).rename_axis(trials.name)
+
+    @property
+    def heterogeneity(self) -> pd.DataFrame:
+        """Those of tau0, tau1, rho and sigma that the model has, and a node model's own parameters."""
+        draws = {
+            name: self._parameters[name, None] for name in _VARIATION if (name, None) in self._parameters
+        }
+        draws |= self._labelled("parameter")
+        return _summary(draws).assign(estimate=[np.median(values) for values in draws.values()])
+
+    @property
+    def tau0(self) -> float | None:
+        return self._median("tau0")
+
+    @property
+    def tau1(self) -> float | None:
+        return self._median("tau1")
+
+    @property
+    def rho(self) -> float | None:
+        return self._median("rho")
+
+    @property
+    def sigma(self) -> float | None:
+        return self._median("sigma")
+
+    @property
+    def draws(self) -> pd.DataFrame:
+        """A row for each chain and draw, and a column for each parameter, named as ArviZ names it."""
+        index = pd.MultiIndex.from_product(
+            [range(self._settings.chains), range(self._settings.draws)], names=["chain", "draw"]
+        )
+        return pd.DataFrame({label_of(key): values for key, values in self._parameters.items()}, index)
+
+    @property
+    def diagnostics(self) -> pd.DataFrame:
+        """Each parameter's `r_hat`, `ess_bulk` and `ess_tail`. Over imputations, the worst of each."""
+        if self._diagnostics is None:
+            raise InputError("A variational fit has no chains to diagnose. Its Pareto k is in checks.")
+        return self._diagnostics.copy()
+
+    @property
+    def checks(self) -> pd.DataFrame:
+        """The worst diagnostics and the divergences: one row, or one for each imputation."""
+        return pd.DataFrame(self._checks).rename_axis("imputation" if len(self._checks) > 1 else None)
+
+    @property
+    def divergences(self) -> int:
+        return int(sum(checks.get("divergences", 0) for checks in self._checks))
+
+    @property
+    def converged(self) -> bool:
+        """Whether every check passed. If not, `posterior` also warns."""
+        return not self._faults
+
+    @functools.cached_property
+    def idata(self) -> Any:
+        """For ArviZ. Past the limit of `to_arviz` it lacks the groups by row, with a warning."""
+        if self._least_thinning == 1:
+            return self.to_arviz()
+        warnings.warn(
+            f"There are too many rows for idata to hold LOO's and the predictive checks' groups. "
+            f"For those, use to_arviz(thin={self._least_thinning}).",
+            stacklevel=3,
+        )
+        return self.to_arviz(by_row=False)
+
+    def to_arviz(self, *, thin: int = 1, by_row: bool = True) -> Any:
+        """Every `thin`-th draw. With `by_row`, it holds the participants' outcomes, for LOO and predictive checks."""
+        settings = self._settings
+        require_number("thin", thin, 1, settings.draws, whole=True)
+        if by_row and thin < self._least_thinning:
+            raise InputError(
+                f"Draws times rows are past the limit of {MAX_POINTWISE:,}. "
+                f"Use thin={self._least_thinning} or by_row=False."
+            )
+        which = (
+            np.arange(settings.chains * settings.draws).reshape(settings.chains, -1)[:, :: int(thin)].ravel()
+        )
+        return inference_data(
+            {key: values[which] for key, values in self._parameters.items()},
+            {name: values[which] for name, values in self._statistics.items()},
+            self._pointwise(which) if by_row else None,
+            np.flatnonzero(self.fit._sample.kept),
+            settings.chains,
+        )
+
+    def _pointwise(self, which: np.ndarray) -> Pointwise:
+        everyone = np.ones(len(self.fit._sample.trial), bool)
+        return pointwise(
+            self.fit, self._design, self._draws.part(which), everyone, stream(self._settings.seed, 3)
+        )
+
+    @property
+    def _least_thinning(self) -> int:
+        sample, live = self.fit._sample, self.fit._specification.live_periods
+        observations = np.ceil(sample.weight) @ (
+            np.searchsorted(live, sample.outcome) if live else np.ones(len(sample.trial))
+        )
+        return int(np.ceil(observations * len(self._draws.effects) / MAX_POINTWISE))
+
+    @property
+    def _faults(self) -> list[str]:
+        if len(self._checks) == 1:
+            return faults(self._checks[0], ALONE)
+        failed = {
+            index: found
+            for index, checks in enumerate(self._checks)
+            if (found := faults(checks, IN_A_MIXTURE))
+        }
+        return [
+            f"in imputation {index} (one of {len(failed)} that failed a check), {fault}"
+            for index in list(failed)[:1]
+            for fault in failed[index]
+        ]
+
+    @property
+    def _average_draws(self) -> Floats:
+        people = np.asarray(self.fit._estimates.people).sum((1, 2))[: self._draws.effects.shape[1]]
+        return self._draws.average_effects @ people / people.sum()
+
+    @property
+    def _effect_draws(self) -> dict[int, Floats]:
+        """Of each subgroup's effect, or else of the average one."""
+        return self._labelled("effect") or {0: self._average_draws}
+
+    def _labelled(self, variable: str) -> dict[Any, Floats]:
+        return {label: values for (name, label), values in self._parameters.items() if name == variable}
+
+    def _median(self, name: str) -> float | None:
+        values = self._parameters.get((name, None))
+        return None if values is None else float(np.median(values))
+
+    def _effect_table(self, draws: dict[Any, Floats]) -> pd.DataFrame:
+        table = _summary(draws).rename(columns={"estimate": "effect"})
+        table["smd"] = table["effect"] / self.fit._effect_unit
+        if self.ratio_name is not None:
+            table[["ratio", "ratio_lower", "ratio_upper"]] = np.exp(
+                table[["effect", "lower", "upper"]].to_numpy()
+            )
+        return table
+
+
+def _summary(draws: dict[Any, Floats]) -> pd.DataFrame:
+    rows = [
+        (values.mean(), values.std(ddof=1), *np.quantile(values, [0.025, 0.975])) for values in draws.values()
+    ]
+    return pd.DataFrame(
+        rows, pd.Index(list(draws), dtype=object), ["estimate", "se", "lower", "upper"], dtype=float
+    )

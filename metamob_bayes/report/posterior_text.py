@@ -1,0 +1,138 @@
+"""The printed summary of a posterior."""
+
+import re
+
+import pandas as pd
+
+from metamob_bayes.models.posterior.diagnostics import HEAVY_TAIL
+from metamob_bayes.models.posterior.result import Posterior
+from metamob_bayes.models.result import summary_of
+from metamob_bayes.models.risk import SCORE, RiskModel
+from metamob_bayes.models.selection import SELECTING
+from metamob_bayes.models.tree import Tree
+from metamob_bayes.report.formatting import (
+    count,
+    decimals_for,
+    fixed,
+    paragraphs,
+    plural,
+    short,
+    span,
+    table,
+    wrapped,
+)
+from metamob_bayes.report.sections import heading
+
+
+@summary_of.register
+def posterior_summary(post: Posterior) -> str:
+    fit = post.fit
+    stages = []
+    if isinstance(fit, RiskModel):
+        stages = [
+            f"First stage, blind to the arm. Its linear predictor is {SCORE}.",
+            *_parameter_lines(post.first_stage, "Term", "Mean"),
+            "",
+            "Second stage.",
+        ]
+    return paragraphs(
+        heading(fit, "Posterior" if post.method == "posterior" else "Variational posterior"),
+        stages + _parameter_lines(post.coefficients, "Term", "Mean"),
+        _effect_lines(post),
+        _parameter_lines(post.heterogeneity, "Variation", "Median"),
+        wrapped(*_prior_sentences(post), *_check_sentences(post)),
+        wrapped(*(f"Note: {note}" for note in _notes(post))),
+    )
+
+
+def _parameter_lines(summary: pd.DataFrame, subject: str, centre: str) -> list[str]:
+    rows = []
+    for name, (estimate, spread, lower, upper) in zip(summary.index, summary.to_numpy(), strict=True):
+        decimals = decimals_for(min(spread, (upper - lower) / 4))
+        rows.append([name, fixed(estimate, decimals), fixed(spread, decimals), span(lower, upper, decimals)])
+    return table([subject, centre, "SD", "95% interval"], rows) if rows else []
+
+
+def _effect_lines(post: Posterior) -> list[str]:
+    is_tree = isinstance(post.fit, Tree)
+    effects = post.subgroups if is_tree else post.average_effect.to_frame().T
+    draws = post._effect_draws.values()
+    decimals, rows = decimals_for(effects["se"].min()), []
+    for number, (row, values) in enumerate(zip(effects.to_dict("records"), draws, strict=True)):
+        cells = [fixed(row["effect"], decimals), span(row["lower"], row["upper"], decimals)]
+        if post.ratio_name:
+            cells = [short(row["ratio"]), f"{short(row['ratio_lower'])} to {short(row['ratio_upper'])}"]
+        cells.append(_probability((values < 0).mean()))
+        rows.append(
+            [str(number), count(row["n"]), *cells, row["rule"]] if is_tree else ["Average effect", *cells]
+        )
+    header = [
+        (post.ratio_name or "effect").capitalize(),
+        "95% interval",
+        f"P(below {int(bool(post.ratio_name))})",
+    ]
+    return table(["Subgroup", "People", *header, "Rule"] if is_tree else ["", *header], rows, left=(0, 5))
+
+
+def _probability(share: float) -> str:
+    return "< 0.001" if share < 0.001 else "> 0.999" if share > 0.999 else f"{share:.3f}"
+
+
+def _prior_sentences(post: Posterior) -> list[str]:
+    structure = post.fit._specification.structure
+    sentences = []
+    if post.prior is not None:
+        unit = "in residual SDs" if structure.linear else "on the link scale"
+        unit = f"in units of {float(post.fit._estimates.sigma):.3g}" if structure.family.parameters else unit
+        described = post.prior.describe(structure.random_terms[::-1], structure.correlated, unit)
+        # A posterior takes no mode, so the scale of one is beside the point.
+        sentences.append(f"Prior: {re.sub(r' [(]mode of [^)]*[)]', '', described)}.")
+    if post.interactions is not None:
+        sentences.append(f"Interactions: {post.interactions!r}, for one SD of each moderator.")
+    rest = "normal with SD 2.5, for one SD of each covariate" if structure.counts_events else "flat"
+    sentences.append(f"Priors on the {'other ' * (post.interactions is not None)}coefficients: {rest}.")
+    if (dispersion := post._draws.dispersion.mean()) > 1:
+        sentences.append(f"Dispersion: {dispersion:.3g}. The log-likelihood is divided by it.")
+    return sentences
+
+
+def _check_sentences(post: Posterior) -> list[str]:
+    settings, checks = post._settings, post.checks
+    mixed = f", mixed from {len(checks)} imputations" * (len(checks) > 1)
+    if post.method == "variational":
+        sentences = [
+            f"{settings.chains * settings.draws:,} draws of a variational fit{mixed}.",
+            f"Pareto k: {checks['pareto_k'].max():.2f}. Below {HEAVY_TAIL}, the fit is close to the posterior.",
+        ]
+    else:
+        sentences = [
+            f"NUTS: {plural(settings.chains, 'chain')} of {settings.draws:,} draws{mixed}.",
+            (
+                f"{'In any one imputation: largest' if mixed else 'Largest'} R-hat {checks['r_hat'].max():.3f}; "
+                "smallest ESS "
+                f"{checks['ess_bulk'].min():,.0f} (bulk) and {checks['ess_tail'].min():,.0f} (tail); "
+                f"{plural(post.divergences, 'divergence')} at target_accept = {checks['target_accept'].max():g}."
+            ),
+        ]
+    return sentences + [f"WARNING: {fault}. Do not rely on these numbers." for fault in post._faults]
+
+
+def _notes(post: Posterior) -> list[str]:
+    fit, notes = post.fit, []
+    if fit.dropped:
+        notes.append(
+            f"Dropped as constant or collinear with the trials or earlier terms: {', '.join(fit.dropped)}."
+        )
+    if fit.method in SELECTING:
+        notes.append("The posterior has every candidate term, whether or not the fit selected it.")
+    if isinstance(fit, RiskModel):
+        notes.append("Each draw has its own score, so the intervals allow for the first stage's uncertainty.")
+    if isinstance(fit, Tree) and fit.root.split is not None:
+        notes.append(
+            "The intervals take the subgroups as given. They do not allow for the search that found them."
+        )
+    if fit.options.get("interim"):
+        notes.append(
+            "Some covariates were measured after randomization, so contrasts of the arms are not causal effects."
+        )
+    return notes
