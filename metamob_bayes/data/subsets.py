@@ -1,0 +1,38 @@
+"""A resample or a fold as an IPD of its own."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from metamob_bayes.data.coded import CodedTable
+from metamob_bayes.data.columns import Floats
+from metamob_bayes.data.filled import outcome_arrays
+from metamob_bayes.data.ipd import IPD
+from metamob_bayes.data.labels import MISSING, Labels
+
+
+def reweighted(ipd: IPD, weight: Floats) -> IPD:
+    """The rows of positive `weight`, each counted that often. Arms, events and periods keep their coding."""
+    coded, roles = ipd._coded, ipd.roles
+    rows = np.flatnonzero((weight > 0) & (coded.trial.codes != MISSING))
+    frame = coded.frame.iloc[rows]
+    if roles.weights is not None or (weight[rows] != 1).any():
+        name = "copies"
+        while name in frame.columns:
+            name += "_"
+        frame, roles = frame.assign(**{name: weight[rows]}), replace(roles, weights=name)
+    present, trial = np.unique(coded.trial.codes[rows], return_inverse=True)
+    outcome: dict[str, Floats] = {
+        name: values[rows] for name, values in outcome_arrays(coded.outcome).items()
+    }
+    subset = CodedTable(
+        frame,
+        Labels(trial, tuple(coded.trial.levels[code] for code in present)),
+        coded.treated[rows],
+        replace(coded.outcome, **outcome),  # type: ignore[arg-type]
+        weight[rows],
+        {name: term[rows] for name, term in coded.offset_terms.items()},
+    )
+    result = object.__new__(IPD)
+    vars(result).update(vars(ipd), roles=roles, _coded=subset)
+    return result

@@ -1,0 +1,101 @@
+"""New data for external validation, coded as the model's own were."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from metamob_bayes.data import IPD, Imputations, Roles, as_frame
+from metamob_bayes.data.coded import CodedTable
+from metamob_bayes.data.columns import column_of, listing
+from metamob_bayes.data.ipd import MAX_TRIALS
+from metamob_bayes.data.labels import Labels, cells_of, labels_of, match_labels, positions
+from metamob_bayes.data.outcomes import learn_outcome
+from metamob_bayes.data.roles import offset_terms, weights_of
+from metamob_bayes.errors import InputError
+from metamob_bayes.models.design import codings_of
+from metamob_bayes.workflows.validation.people import Fitted, People, Target, scorable
+
+
+def tables_of(
+    fit: Fitted, new: object, target: Target
+) -> tuple[int, Callable[[int], tuple[CodedTable, Roles]]]:
+    """How many versions the new data have, and a function that gives each."""
+    if isinstance(new, Imputations):
+        return len(new), lambda index: _checked(fit.ipd, new[index], target)
+    table = (
+        _checked(fit.ipd, new, target)
+        if isinstance(new, IPD)
+        else _coded_like(fit.ipd, as_frame(new), target)
+    )
+    return 1, lambda _: table
+
+
+def new_people(fit: Fitted, table: CodedTable, roles: Roles, target: Target) -> tuple[People, list[str]]:
+    """Those who can be predicted and scored, and a note on the rest."""
+    lacking = {"an outcome, arm, trial or weight": ~scorable(table)}
+    if fit.imputations is None and hasattr(fit, "_specification"):
+        design = fit._specification.design
+        needed = codings_of((*design.main, *design.moderators))
+        lacking |= {coding.name: np.isnan(coding.encode(table.frame)) for coding in needed}
+    lost = np.any(list(lacking.values()), axis=0)
+    reasons = ", ".join(f"{name} {rows.sum():,}" for name, rows in lacking.items() if rows.any())
+    if lost.all():
+        raise InputError(
+            f"No row of the new data can be scored, for want of: {reasons}. Fill the values in, or fit the "
+            "model to imputations, which lets it predict for people with missing covariates."
+        )
+    notes = [f"{lost.sum():,} rows of the new data are left out, for want of: {reasons}."] * bool(lost.any())
+    trials = table.trial
+    if gone := [
+        trials.levels[code] for code in np.setdiff1d(np.arange(len(trials.levels)), trials.codes[~lost])
+    ]:
+        notes.append(f"No row is left of: {listing(gone)}.")
+    return People(table, roles, np.flatnonzero(~lost), target), notes
+
+
+def _checked(own: IPD, new: IPD, target: Target) -> tuple[CodedTable, Roles]:
+    if new.family != own.family:
+        raise InputError(
+            f"The new outcome {new.roles.outcome!r} is {new.family}, and the model's is {own.family}. "
+            f"Make the new IPD with family={own.family!r}."
+        )
+    if positions([new.arms.control], own.arms.treated_labels) != [None]:
+        raise InputError(
+            f"The new data's control, {new.arms.control!r}, is a treated arm in the model. "
+            f"Make the new IPD with control={own.arms.control!r}."
+        )
+    if (new.roles.offset, new.roles.exposure) != (own.roles.offset, own.roles.exposure):
+        raise InputError(
+            f"Make the new IPD with the model's offset={own.roles.offset!r} and exposure={own.roles.exposure!r}."
+        )
+    _require_horizon(new.period_ends, target)
+    return new._coded, new.roles
+
+
+def _coded_like(own: IPD, frame: pd.DataFrame, target: Target) -> tuple[CodedTable, Roles]:
+    """Unlike an IPD, it may have one arm, and needs no column of trials or weights."""
+    roles = own.roles if own.roles.weights in frame.columns else replace(own.roles, weights=None)
+    if frame.empty:
+        raise InputError("The new data are empty. Give one row for each participant.")
+    trials = Labels(np.zeros(len(frame), np.intp), ("new",))
+    if roles.trial in frame.columns:
+        trials = labels_of(
+            cells_of(column_of(frame, roles.trial)), MAX_TRIALS, "That is the limit on trials."
+        )
+    arms = match_labels(column_of(frame, roles.treatment), (own.arms.control, *own.arms.treated_labels))
+    outcome = learn_outcome(frame, roles, own.family, own.event_label, own.period_ends or None)
+    _require_horizon(outcome.period_ends, target)
+    treated = np.minimum(arms.as_floats(), 1.0)
+    return CodedTable(
+        frame, trials, treated, outcome, weights_of(frame, roles), offset_terms(frame, roles)
+    ), roles
+
+
+def _require_horizon(ends: tuple[float, ...], target: Target) -> None:
+    if target.time is not None and target.time not in ends:
+        raise InputError(
+            f"No period of the new data ends at time {target.time:g}: they end at {list(ends)}. "
+            "Choose a time= that ends a period in both the model and the new data."
+        )

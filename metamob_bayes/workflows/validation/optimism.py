@@ -1,0 +1,90 @@
+"""Performance corrected for optimism, by Harrell's bootstrap."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from metamob_bayes.engine.validation.measures import measure, names_of
+from metamob_bayes.workflows.validation.people import Fitted, People, Target, plain_model
+from metamob_bayes.workflows.validation.replicates import estimate_optimism, halves_draws
+from metamob_bayes.workflows.validation.results import (
+    Result,
+    interval,
+    people_notes,
+    pool_measures,
+    undefined_notes,
+)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Bootstrap(Result):
+    """The result of `bootstrap`."""
+
+    replicates: int
+    """In each imputation."""
+    duplicates: str
+    failures: Mapping[str, int]
+    """How many replicates were left out, by reason."""
+    _table: pd.DataFrame
+
+    @property
+    def performance(self) -> pd.DataFrame:
+        """A row per measure: apparent, optimism, corrected."""
+        return self._table[["apparent", "optimism", "corrected"]].copy()
+
+    @property
+    def intervals(self) -> pd.DataFrame:
+        """The corrected values with 95% intervals, and the Monte Carlo error of the optimism."""
+        return self._table[["corrected", "lower", "upper", "optimism_se"]].copy()
+
+
+def bootstrap(
+    fit: Fitted,
+    replicates: int = 100,
+    seed: int = 0,
+    *,
+    time: float | None = None,
+    duplicates: str | None = None,
+    workers: int | None = None,
+) -> Bootstrap:
+    """The performance to expect in new people from the same trials.
+
+    People are resampled within trial and arm, inside each imputation, and the whole analysis is repeated.
+    Optimism is how much better such a model does in its resample than in the original data.
+
+    Args:
+        fit: Any fitted model or tree.
+        replicates: Resamples of each imputation.
+        seed: The same seed gives the same result, for any number of workers.
+        time: For survival, the end of the period by which events count. By default the model's `horizon`.
+        duplicates: "counted" is Harrell's plain resample. "halved", the default for trees, counts each draw
+            as half a person, so that split tests keep their level.
+        workers: Threads. By default, one for each core.
+    """
+    target = Target.of(fit, time)
+    halved, names = halves_draws(fit, duplicates), names_of(target.kind, target.causal)
+    found = estimate_optimism(
+        fit, target, functools.partial(measure, benefit=target.causal), replicates, seed, halved, workers
+    )
+    apparent, se, df = pool_measures(found.apparent)
+    optimism = np.where(np.isnan(apparent), np.nan, found.optimism)
+    corrected, se = apparent - optimism, np.sqrt(se**2 + found.instability)
+    lower, upper = np.array([interval(*entry) for entry in zip(names, corrected, se, df, strict=True)]).T
+    notes = people_notes(People.fitted(plain_model(fit, 0), target)) + undefined_notes(names, apparent)
+    notes += [
+        f"{name} has a value in {share:.0%} of the replicates, and its optimism comes from those."
+        if share
+        else f"{name} has a value in no replicate, so it cannot be corrected."
+        for name, value, share in zip(names, apparent, found.defined, strict=True)
+        if share < 0.995 and np.isfinite(value)
+    ]
+    columns = {"apparent": apparent, "optimism": optimism, "corrected": corrected}
+    table = pd.DataFrame(
+        columns | {"lower": lower, "upper": upper, "optimism_se": found.optimism_se}, list(names)
+    )
+    return Bootstrap(
+        fit, target, tuple(notes), int(replicates), "halved" if halved else "counted", found.failures, table
+    )

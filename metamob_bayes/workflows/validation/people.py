@@ -1,0 +1,166 @@
+"""The people whom a model is scored on, and its predictions for them."""
+
+import functools
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from metamob_bayes.data import IPD, Roles
+from metamob_bayes.data.coded import CodedTable
+from metamob_bayes.data.coding import learn_coding
+from metamob_bayes.data.columns import Floats, Mask
+from metamob_bayes.data.labels import MISSING, cells_of, label_of, positions
+from metamob_bayes.engine.validation.outcomes import Forecast, Indices, Outcomes
+from metamob_bayes.engine.validation.resampling import Population
+from metamob_bayes.errors import InputError
+from metamob_bayes.models.risk import FirstStage
+
+Fitted = Any
+"""A fitted model of any kind. The package's docstring lists what it must offer."""
+
+
+@dataclass(frozen=True)
+class Target:
+    """What is predicted."""
+
+    kind: Any  # as in `Outcomes`
+    time: float | None  # for survival
+    causal: bool  # whether the contrasts of the arms are effects
+
+    @staticmethod
+    def of(fit: Fitted, time: float | None) -> "Target":
+        if isinstance(fit, FirstStage):
+            raise InputError("The first stage is part of its risk model. Validate that model.")
+        if not all(hasattr(fit, name) for name in ("refit", "predict", "predict_effect")):
+            raise InputError(
+                f"Expected a fitted model, not a value of type {type(fit).__name__}. Fit one first, with "
+                "effect_model, risk_model, mixed_model or metamob."
+            )
+        ends = fit.ipd.period_ends
+        if time is not None and time not in ends:
+            way = f"must be the end of a period: one of {list(ends)}" if ends else "is for survival outcomes"
+            raise InputError(f"time={time!r} {way}.")
+        own = fit.options.get("node_model")
+        kinds = {"binomial": "binary", "survival": "binary", "poisson": "count"}
+        kind = "real" if own is not None and own.mean is None else kinds.get(fit.ipd.family, "real")
+        return Target(kind, fit.horizon if time is None else time, not fit.options.get("interim"))
+
+
+@dataclass(frozen=True, eq=False)
+class People:
+    """Some rows of a table."""
+
+    table: CodedTable
+    roles: Roles
+    rows: Indices
+    target: Target
+
+    @staticmethod
+    def fitted(fit: Fitted, target: Target) -> "People":
+        """Those of a plain fit."""
+        return People(fit.ipd._coded, fit.ipd.roles, np.flatnonzero(fit._sample.kept), target)
+
+    @property
+    def weight(self) -> Floats:
+        return self.table.weight[self.rows]
+
+    @functools.cached_property
+    def frame(self) -> pd.DataFrame:
+        """Without the outcome, so that no prediction can depend on it."""
+        hidden = [name for name in (self.roles.outcome, self.roles.event) if name is not None]
+        return self.table.frame.iloc[self.rows].drop(columns=hidden)
+
+    @functools.cached_property
+    def outcomes(self) -> Outcomes:
+        table, rows, outcome = self.table, self.rows, self.table.outcome
+        exposure = self.roles.exposure
+        found = Outcomes(
+            self.target.kind,
+            len(table.trial.levels),
+            table.trial.codes[rows].astype(np.intp),
+            table.treated[rows].astype(np.intp),
+            outcome.values[rows],
+            np.ones(len(rows)) if exposure is None else np.exp(table.offset_terms[exposure][rows]),
+        )
+        if outcome.event is None or outcome.last_share is None or self.target.time is None:
+            return found
+        horizon = outcome.period_ends.index(self.target.time) + 1
+        event, share = outcome.event[rows] * (found.value <= horizon), outcome.last_share[rows]
+        outlasted = (event == 0) & (found.value - 1 + share >= horizon)
+        return found._replace(
+            value=event,
+            horizon=horizon,
+            last_period=np.where(outlasted, horizon, found.value - 1).astype(np.intp),
+            last_share=np.where(outlasted, 1.0, share),
+        )
+
+    def population(self, columns: Iterable[str]) -> Population:
+        """To draw resamples and folds from. `columns` order the people whose outcomes tie."""
+        table, rows = self.table, self.rows
+        names = sorted(set(columns) - {self.roles.trial})
+        coded = sorted(
+            (learn_coding(name, table.frame[name]) for name in names),
+            key=lambda pair: pair[0].kind != "numeric",
+        )
+        outcome = [part for part in (table.outcome.values, table.outcome.event) if part is not None]
+        contents = [*outcome, *table.offset_terms.values(), *(values for _, values in coded)]
+        trial, arm = table.trial.codes[rows], table.treated[rows].astype(np.intp)
+        return Population.of(trial, arm, self.weight, [values[rows] for values in contents])
+
+    def forecast(self, fit: Fitted, *, lenient: bool = True) -> Forecast:
+        """If `lenient`, a label that the model never saw counts as the commonest that it did."""
+        frame = for_unit_exposure(fit, _with_known_labels(fit, self.frame) if lenient else self.frame)
+        time = self.target.time
+        return Forecast(
+            fit.predict(frame, treated=False, time=time),
+            fit.predict_effect(frame, scale="difference", time=time),
+            fit.predict_effect(frame),
+        )
+
+
+def source_of(fit: Fitted) -> IPD:
+    """The data as they were observed."""
+    return fit.ipd if fit.imputations is None else fit.imputations.incomplete
+
+
+def plain_models(fit: Fitted) -> int:
+    return 1 if fit.imputations is None else len(fit.imputations)
+
+
+def plain_model(fit: Fitted, index: int) -> Fitted:
+    return fit if fit.imputations is None else fit.per_imputation(index)
+
+
+def randomized(table: CodedTable) -> Mask:
+    """The rows with a trial, an arm, a weight and any offset."""
+    known = ~np.isnan(sum(table.offset_terms.values(), table.treated))
+    return known & (table.trial.codes != MISSING) & (table.weight > 0)
+
+
+def scorable(table: CodedTable) -> Mask:
+    """Those of them whose outcome was observed."""
+    event = table.outcome.event
+    return randomized(table) & ~np.isnan(table.outcome.values + (0 if event is None else event))
+
+
+def for_unit_exposure(fit: Fitted, frame: pd.DataFrame) -> pd.DataFrame:
+    exposure = fit.ipd.roles.exposure
+    return frame if exposure is None else frame.assign(**{exposure: 1.0})
+
+
+def _with_known_labels(fit: Fitted, frame: pd.DataFrame) -> pd.DataFrame:
+    sample, changes = fit._sample, {}
+    for name, coding in sample.codings.items():
+        if not coding.levels:
+            continue
+        cells = cells_of(frame[name])
+        found = zip(positions(cells.values, coding.levels), cells.values, strict=True)
+        unseen = cells.rows_where([code is None and label_of(value) != "" for code, value in found])
+        if unseen.any():
+            seen = ~np.isnan(sample.values[name])
+            commonest = np.bincount(sample.values[name][seen].astype(np.intp), sample.weight[seen]).argmax()
+            changes[name] = np.where(unseen, coding.levels[commonest], frame[name].to_numpy(object))
+    return frame.assign(**changes) if changes else frame

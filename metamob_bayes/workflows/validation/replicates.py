@@ -1,0 +1,125 @@
+"""Harrell's bootstrap of any measure, inside each imputation."""
+
+import functools
+from collections import Counter
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from metamob_bayes.data.columns import Floats
+from metamob_bayes.engine.validation.combining import weighted_mean
+from metamob_bayes.engine.validation.outcomes import Forecast, Outcomes, total_by
+from metamob_bayes.models.arguments import require_choice, require_number
+from metamob_bayes.numerics.batches import attempt_replicates, cores, stream
+from metamob_bayes.workflows.validation.lean import shortcut
+from metamob_bayes.workflows.validation.people import Fitted, People, Target, plain_model, plain_models
+from metamob_bayes.workflows.validation.refitting import refit_on
+
+MAX_REPLICATES = 100_000
+"""Over all imputations."""
+Measuring = Callable[[Outcomes, Forecast, Floats], Floats]
+"""From outcomes, their forecast and weights to [..., (value, SE, say)]."""
+
+
+class Resampled:
+    """A plain model, ready to be fitted to resamples of its people.
+
+    A resample repeats the chance patterns of the data and adds its own, so a test statistic in it is twice
+    its usual size, and a tree overgrows. If `halved`, each draw counts as half a person, which undoes that.
+    """
+
+    def __init__(self, fit: Fitted, target: Target, halved: bool) -> None:
+        self.fit, self.people = fit, People.fitted(fit, target)
+        self.population = self.people.population(fit._sample.codings)
+        self.share = 0.5 if halved else 1.0
+        self.changes: dict[str, Any] = {}
+        if halved and "min_size" in fit.options:
+            self.changes["min_size"] = max(fit.options["min_size"] / 2, 2)
+        self.shortcut = shortcut(fit, self.people, self.share, self.changes)
+
+    def forecast(self, weight: Floats) -> Forecast:
+        """For all the people, from the whole analysis repeated on a resample."""
+        found = self.shortcut(weight * self.share)
+        if found is not None:
+            return found
+        by_row = total_by(self.people.rows, weight * self.share, len(self.people.table.weight))
+        return self.people.forecast(refit_on(self.fit, by_row, **self.changes))
+
+
+class Optimism(NamedTuple):
+    """Arrays in the shape of the measures."""
+
+    apparent: Floats  # [imputations, ..., (value, SE, say)]
+    optimism: Floats
+    optimism_se: Floats  # from the finite number of replicates
+    instability: Floats  # the variance, over the replicates' models, of their value in the original data
+    defined: Floats  # the share of replicates in which the measure had a value
+    failures: dict[str, int]
+
+
+def halves_draws(fit: Fitted, duplicates: str | None) -> bool:
+    if duplicates is None:
+        return "min_size" in fit.options
+    require_choice("duplicates", duplicates, ("halved", "counted"))
+    return duplicates == "halved"
+
+
+def require_batch(seed: int, workers: int | None) -> None:
+    require_number("seed", seed, 0, whole=True)
+    if workers is not None:
+        require_number("workers", workers, 1, 1024, whole=True)
+
+
+def counted(reasons: Iterable[str]) -> dict[str, int]:
+    return dict(Counter(reasons).most_common())
+
+
+def estimate_optimism(
+    fit: Fitted,
+    target: Target,
+    measuring: Measuring,
+    replicates: int,
+    seed: int,
+    halved: bool,
+    workers: int | None,
+) -> Optimism:
+    models = plain_models(fit)
+    require_number("replicates", replicates, 1, MAX_REPLICATES // models, whole=True)
+    require_batch(seed, workers)
+    replicates, seed, workers = int(replicates), int(seed), int(workers or cores())
+    apparent: dict[int, Floats] = {}
+
+    # Replicates start in order, so only the imputations under way are held.
+    @functools.lru_cache(maxsize=workers // replicates + 2)
+    def prepared(imputation: int) -> Resampled:
+        model = Resampled(plain_model(fit, imputation), target, halved)
+        people = model.people
+        apparent[imputation] = measuring(people.outcomes, people.forecast(model.fit), people.weight)
+        return model
+
+    def replicate(index: int) -> Floats:
+        model = prepared(index // replicates)
+        weight = model.population.resample(stream(seed, *divmod(index, replicates)))
+        forecast, people = model.forecast(weight), model.people
+        inside, outside = (measuring(people.outcomes, forecast, part) for part in (weight, people.weight))
+        say = np.minimum(inside[..., 2], outside[..., 2])
+        return np.stack([inside[..., 0] - outside[..., 0], outside[..., 0], say])
+
+    prepared(0)
+    results, failures = attempt_replicates(replicate, models * replicates, "Bootstrap", workers=workers)
+    gap, tested, say = np.stack(list(results.values()), axis=1)
+    optimism, instability = weighted_mean(gap, say), np.zeros(gap.shape[1:])
+    imputation = np.array(list(results)) // replicates
+    for inside in (imputation == number for number in np.unique(imputation)):
+        spread = (tested[inside] - weighted_mean(tested[inside], say[inside])) ** 2
+        instability += np.where(say[inside] > 0, say[inside] * spread, 0.0).sum(0)
+    total = np.where(say.any(0), say.sum(0), np.nan)
+    return Optimism(
+        np.array([apparent[number] for number in sorted(apparent)]),
+        optimism,
+        np.sqrt(weighted_mean(say * (gap - optimism) ** 2, say) / total),
+        np.nan_to_num(instability / total),
+        (say > 0).mean(0),
+        counted(failures.values()),
+    )
