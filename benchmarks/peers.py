@@ -13,7 +13,7 @@ from typing import NamedTuple
 from benchmarks.timing import LEAST_REPEATS, SECONDS_OF_REPEATS, Timing, run_command, time_call
 
 SCRIPTS = Path(__file__).resolve().parent
-R_PACKAGES = ("lme4", "blme", "partykit", "glmertree", "glmmLasso")
+R_PACKAGES = ("lme4", "blme", "partykit", "glmertree", "glmmLasso", "rstanarm", "mice", "pan")
 TREE_MODELS = {
     "metamob-si": "y ~ trial + treat | (0 + treat | trial)",
     "metamob-ri": "y ~ treat | (1 | trial) + (0 + treat | trial)",

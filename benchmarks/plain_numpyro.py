@@ -30,11 +30,9 @@ def plain_draws(
     x, arm = (frame[covariates].to_numpy() - means) / spreads, treat - people["treat"].mean()
     stratum = frame.groupby([name for name in ("trial", "period") if name in frame]).ngroup().to_numpy()
     offset, trials = np.asarray(frame.get("offset", 0.0)), trial.max() + 1
-    level = {
-        "gaussian": lambda: y.mean(),
-        "binomial": lambda: np.log(y.mean() / (1 - y.mean())),
-        "poisson": lambda: np.log(y.sum() / np.exp(offset).sum()),
-    }[family]()
+    level = y.mean()
+    if family != "gaussian":
+        level = np.log(y.sum() / (np.exp(offset).sum() if family == "poisson" else (1 - y).sum()))
     weak = FLAT if family == "gaussian" else dist.Normal(0, 2.5)
 
     def model():
@@ -118,7 +116,7 @@ def _interactions(kind, weak, sigma, x, arm):
 
 
 def disagreement(post, plain, levels=(0.05, 0.5, 0.95)):
-    """By parameter and level: the share of the oracle's draws below our quantile, less the level, in Monte Carlo SEs."""
+    """For each quantile of ours: the share of the oracle's draws below it, less its level, in Monte Carlo SEs."""
     ours, gaps = post.draws, {}
     for name in plain:
         for level in levels:

@@ -75,7 +75,7 @@ def advance(
     )
     state = state._replace(i=state.i + jnp.where(course.adapting, 0, STRETCH))
 
-    def one_draw(state: Any, inputs: tuple[Array, Exact]) -> tuple[Any, tuple[Draw, Statistics]]:
+    def one_draw(state: Any, inputs: Any) -> tuple[Any, Any]:
         system = system_at(systems, inputs[0])
         value, gradient = jax.value_and_grad(energy, 1)(system, state.z)
 
@@ -98,7 +98,7 @@ def advance(
         )
         return state, (draw_at(form, target, system, state.z, *inputs[1]), statistics)
 
-    inputs: tuple[Array, Exact] = jnp.arange(STRETCH), exact
+    inputs: Any = jnp.arange(STRETCH), exact
     state, (draws, statistics) = lax.scan(one_draw, state, inputs)
     return (
         Chain(state.z, state.adapt_state.step_size, state.adapt_state.inverse_mass_matrix),

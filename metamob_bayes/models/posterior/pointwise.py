@@ -8,9 +8,9 @@ import numpy as np
 from metamob_bayes.data.columns import Floats
 from metamob_bayes.engine.posterior.expansion import row_log_likelihood
 from metamob_bayes.families import Family
-from metamob_bayes.models.design import Design
 from metamob_bayes.models.posterior.draws import Draws
 from metamob_bayes.models.posterior.regression import Terms
+from metamob_bayes.models.posterior.run import design_of
 from metamob_bayes.models.predictor import Indices
 from metamob_bayes.models.result import Model
 from metamob_bayes.numerics.buckets import padded
@@ -28,11 +28,9 @@ class Pointwise(NamedTuple):
     person: Indices  # [people]: the position among the fitted rows
 
 
-def pointwise(
-    fit: Model, design: Design, draws: Draws, among: np.ndarray, random: np.random.Generator
-) -> Pointwise:
+def pointwise(fit: Model, draws: Draws, among: np.ndarray, random: np.random.Generator) -> Pointwise:
     """For the fitted rows marked in `among`, each in its own trial. Whole weights become repeated people."""
-    terms, weight = Terms.of(fit, design), fit._sample.weight
+    terms, weight = Terms.of(fit, design_of(fit)), fit._sample.weight
     whole = bool((weight == np.rint(weight)).all())
     person = np.repeat(np.arange(len(weight)), (weight.astype(np.intp) if whole else 1) * among)
     lengths = np.bincount(terms.person)[person]

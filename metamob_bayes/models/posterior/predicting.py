@@ -6,17 +6,20 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from metamob_bayes.data import offset_of
+from metamob_bayes.data import Imputations, offset_of
 from metamob_bayes.data.columns import Floats
 from metamob_bayes.families import Family
 from metamob_bayes.models.arguments import require_choice, require_number
 from metamob_bayes.models.design import Design, codings_of
 from metamob_bayes.models.posterior.draws import Draws
+from metamob_bayes.models.posterior.mixing import share_of
 from metamob_bayes.models.predictor import Cases
 from metamob_bayes.models.result import Model
 from metamob_bayes.priors.covariance import BASELINE, EFFECT
 
 _NUMBERS_AT_ONCE = 2**22
+_MORE_IF_IMPUTED = 4
+"""Each block of people has to build every imputation again."""
 ByDraw = Callable[[Draws, pd.DataFrame], Floats]
 """From some draws and some people to [people, draws]."""
 
@@ -78,7 +81,7 @@ class PredictingByDraw:
         )
         return pd.DataFrame(
             np.exp(table) if scale == "ratio" else table,
-            self.fit._frame(new).index,
+            self.fit._index(new),
             ["effect", "lower", "upper"],
         )
 
@@ -107,7 +110,7 @@ class PredictingByDraw:
             (sign * block > sign * cut).mean(1) for block in self._effect_blocks(new, scale, target, time)
         ]
         statement = f"P({'effect' if scale == 'link' else scale} {'<' if sign < 0 else '>'} {threshold:g})"
-        return pd.Series(np.concatenate(shares), self.fit._frame(new).index, name=statement)
+        return pd.Series(np.concatenate(shares), self.fit._index(new), name=statement)
 
     def _effect_blocks(self, new: object, scale: str, target: str, time: float | None) -> Iterator[Floats]:
         """A ratio comes as its log."""
@@ -148,13 +151,35 @@ class PredictingByDraw:
         return [1 - (1 - mean).prod(2) if live else mean[..., 0] for mean in means]
 
     def _blocks(self, new: object, by_draw: ByDraw, target: str) -> Iterator[Floats]:
-        """`by_draw` for a few people at a time, which bounds the memory."""
-        frame, count = self.fit._frame(new), len(self._draws.effects)
-        step = max(_NUMBERS_AT_ONCE // (count * self._draws.baselines.shape[2]), 1)
+        """`by_draw` for a few people at a time, which bounds the memory. The draws come in any order."""
+        fit, draws = self.fit, self._draws
+        tables = new if isinstance(new, Imputations) else fit.imputations if new is None else None
+        first = next(fit._versions(new))[1]
+        step = max(_NUMBERS_AT_ONCE // draws.baselines[:, 0].size, 1) * (
+            1 if tables is None else _MORE_IF_IMPUTED
+        )
         # With no draws this only checks the people, so that an error gives their row in the whole table.
-        by_draw(self._draws.part(slice(0)), frame)
-        for first in range(0, max(len(frame), 1), step):
-            yield by_draw(self._draws, frame.iloc[first : first + step])
+        by_draw(draws.part(slice(0)), first)
+        for start in range(0, max(len(first), 1), step):
+            rows = slice(start, start + step)
+            if tables is not None:
+                versions, frames = len(tables), (frame.iloc[rows] for _, frame in fit._versions(new))
+            else:
+                filled = self._completions(first.iloc[rows], target)
+                versions, frames = len(filled), (frame for frame in filled)
+            parts = [
+                by_draw(draws.part(share_of(index, versions)), frame) for index, frame in enumerate(frames)
+            ]
+            yield np.concatenate(parts, axis=1)
+
+    def _completions(self, frame: pd.DataFrame, target: str) -> list[pd.DataFrame]:
+        """Versions of people with missing covariates, whose intervals then allow for what is not known of them."""
+        fit, arm = self.fit, self.fit.ipd.roles.treatment
+        if fit.imputations is None:
+            return [frame]
+        unneeded = dict.fromkeys(fit._sample.codings.keys() - set(frame.columns), np.nan)
+        given = fit._arm(frame, None) if fit._has_interim and arm in frame.columns else None
+        return [version for _, version in fit._completions(frame.assign(**unneeded), target, given)]
 
 
 def effects_of(draws: Draws, design: Design, cases: Cases, new_trial: bool) -> Floats:

@@ -31,7 +31,7 @@ class Terms(NamedTuple):
     @staticmethod
     def of(fit: Model, design: Design) -> "Terms":
         sample = fit._sample
-        rows = engine_rows(fit._specification.structure, sample, design)
+        rows = engine_rows(fit._specification.structure, sample, design, fit._specification.live_periods)
         used = np.count_nonzero(rows.weight)
         person = (
             np.arange(used)

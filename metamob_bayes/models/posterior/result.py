@@ -171,7 +171,7 @@ class Posterior(PredictingByDraw):
         return self.to_arviz(by_row=False)
 
     def to_arviz(self, *, thin: int = 1, by_row: bool = True) -> Any:
-        """Every `thin`-th draw. With `by_row`, it holds the participants' outcomes, for LOO and predictive checks."""
+        """One draw in `thin`. With `by_row`, it holds the participants' outcomes, for LOO and predictive checks."""
         settings = self._settings
         require_number("thin", thin, 1, settings.draws, whole=True)
         if by_row and thin < self._least_thinning:
@@ -179,9 +179,12 @@ class Posterior(PredictingByDraw):
                 f"Draws times rows are past the limit of {MAX_POINTWISE:,}. "
                 f"Use thin={self._least_thinning} or by_row=False."
             )
-        which = (
-            np.arange(settings.chains * settings.draws).reshape(settings.chains, -1)[:, :: int(thin)].ravel()
-        )
+        by_chain = np.arange(settings.chains * settings.draws).reshape(settings.chains, -1)
+        count = settings.draws // int(thin)
+        # Draws are dealt from the imputations in turn, so a stride would skip some of those altogether.
+        which = by_chain[
+            :, slice(0, count * int(thin), int(thin)) if self.fit.imputations is None else slice(count)
+        ].ravel()
         return inference_data(
             {key: values[which] for key, values in self._parameters.items()},
             {name: values[which] for name, values in self._statistics.items()},
@@ -191,9 +194,24 @@ class Posterior(PredictingByDraw):
         )
 
     def _pointwise(self, which: np.ndarray) -> Pointwise:
-        everyone = np.ones(len(self.fit._sample.trial), bool)
-        return pointwise(
-            self.fit, self._design, self._draws.part(which), everyone, stream(self._settings.seed, 3)
+        """An imputed outcome is no observation. Each draw sees the covariates of its own imputation."""
+        fit, draws, random = self.fit, self._draws.part(which), stream(self._settings.seed, 0)
+        outcome = fit.ipd._coded.outcome
+        observed = ~np.isnan(outcome.values + (0 if outcome.event is None else outcome.event))[
+            fit._sample.kept
+        ]
+        if fit.imputations is None:
+            return pointwise(fit, draws, observed, random)
+        owner = which % len(fit.imputations)
+        parts = [
+            pointwise(fit.per_imputation(index), draws.part(np.flatnonzero(owner == index)), observed, random)
+            for index in np.unique(owner).tolist()
+        ]
+        back = np.argsort(np.argsort(owner, kind="stable"))
+        replicated = [part.replicated for part in parts if part.replicated is not None]
+        return parts[0]._replace(
+            replicated=np.concatenate(replicated)[back] if replicated else None,
+            log_likelihood=np.concatenate([part.log_likelihood for part in parts])[back],
         )
 
     @property

@@ -32,7 +32,7 @@ class Run(NamedTuple):
     parameters: Parameters
     statistics: dict[str, Floats]  # of NUTS, by draw
     diagnostics: pd.DataFrame | None  # of NUTS, by parameter
-    checks: dict[str, float]  # the worst figures
+    checks: tuple[dict[str, float], ...]  # the worst figures, of each imputation if there are several
 
 
 def design_of(fit: Model) -> Design:
@@ -62,7 +62,7 @@ def run_posterior(
         )
     if stages[-1].statistics is None:
         shapes = [pareto_k(stage.log_ratios) for stage in stages if stage.log_ratios is not None]
-        return Run(draws, parameters, {}, None, {"pareto_k": max(shapes)})
+        return Run(draws, parameters, {}, None, ({"pareto_k": max(shapes)},))
     statistics = {name: np.asarray(values) for name, values in stages[-1].statistics._asdict().items()}
     statistics["diverging"] = np.any(
         [stage.statistics.diverging for stage in stages if stage.statistics], axis=0
@@ -76,7 +76,7 @@ def run_posterior(
         "at_max_depth": (statistics["n_steps"] >= 2**MAX_DEPTH - 1).sum(),
         "target_accept": max(stage.target_accept or 0 for stage in stages),
     }
-    return Run(draws, parameters, statistics, table, checks)
+    return Run(draws, parameters, statistics, table, (checks,))
 
 
 def label_of(key: tuple[str, str | int | None]) -> str:

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager
 from metamob_bayes.errors import InputError
 from metamob_bayes.models.arguments import require_choice, require_number
 from metamob_bayes.models.posterior.chains import Settings
+from metamob_bayes.models.posterior.mixing import mixed_posterior
 from metamob_bayes.models.posterior.result import Posterior
 from metamob_bayes.models.posterior.run import design_of, run_posterior
 from metamob_bayes.models.result import Model
@@ -38,7 +39,8 @@ def posterior(
     """The full posterior of a mixed, effect or risk model, or of a tree's subgroups.
 
     Args:
-        fit: The model, fitted by any method. The posterior has all its candidate terms.
+        fit: The model, fitted by any method. The posterior has all its candidate terms. If it was fitted on
+            imputations, the draws are a mixture of theirs.
         chains: How many chains to run.
         draws: For each chain, after warm-up.
         seed: The same seed gives the same draws.
@@ -74,19 +76,11 @@ def posterior(
     )
     resolved, shrinkage = _prior_for(fit, prior), _shrinkage_for(fit, interactions)
     with _without_blas_threads():
-        run = run_posterior(fit, resolved, shrinkage, settings)
-    return Posterior(
-        fit,
-        design_of(fit),
-        run.draws,
-        resolved,
-        shrinkage,
-        settings,
-        run.parameters,
-        run.statistics,
-        run.diagnostics,
-        (run.checks,),
-    )
+        if fit.imputations is None:
+            run = run_posterior(fit, resolved, shrinkage, settings)
+        else:
+            run = mixed_posterior(fit, len(fit.imputations), resolved, shrinkage, settings)
+    return Posterior(fit, design_of(fit), run.draws, resolved, shrinkage, settings, *run[1:])
 
 
 def _without_blas_threads() -> AbstractContextManager[object]:
