@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from metamob_bayes.data import IPD, Imputations, Sample, select
-from metamob_bayes.data.columns import Mask, as_names, column_of
-from metamob_bayes.data.numeric import numbers_of
+from metamob_bayes.data.columns import Mask, as_names
 from metamob_bayes.errors import InputError
 from metamob_bayes.models.arrays import periods_with_events
 
@@ -24,7 +23,9 @@ def first_sample(data: Data, required: Sequence[str] = (), optional: Sequence[st
     if not isinstance(data, Imputations):
         return select(data, required, optional)
     ipd = data[0]
-    _refuse_outcome_holes(ipd)
+    # Survival outcomes are not imputed, so those who lack one are left out and counted, as in a plain fit.
+    if ipd.family != "survival":
+        _refuse_holes(ipd.roles.outcome, np.isnan(ipd._coded.outcome.values[_eligible(ipd)]))
     whole = select(ipd, (), [*as_names(required), *as_names(optional)])
     for name in as_names(required):
         _refuse_holes(name, np.isnan(whole.values[name]))
@@ -84,16 +85,6 @@ def _eligible(ipd: IPD) -> Mask:
 
 def _gains_rows(ipd: IPD, kept: Mask) -> bool:
     return not kept.all() and bool((_eligible(ipd) & ~kept & ~np.isnan(ipd._coded.outcome.values)).any())
-
-
-def _refuse_outcome_holes(ipd: IPD) -> None:
-    roles, outcome, eligible = ipd.roles, ipd._coded.outcome, _eligible(ipd)
-    if roles.event is None or outcome.event is None:
-        _refuse_holes(roles.outcome, np.isnan(outcome.values[eligible]))
-        return
-    # Someone censored at time 0 enters no period, but has no hole.
-    _refuse_holes(roles.outcome, np.isnan(numbers_of(column_of(ipd._coded.frame, roles.outcome))[eligible]))
-    _refuse_holes(roles.event, np.isnan(outcome.event[eligible]))
 
 
 def _refuse_holes(name: str, holes: Mask) -> None:

@@ -18,6 +18,7 @@ from metamob_bayes.report.formatting import (
     table,
     wrapped,
 )
+from metamob_bayes.report.prior_text import conflict_notes
 from metamob_bayes.report.selection_text import selection_lines, selection_notes
 
 
@@ -231,7 +232,7 @@ def fit_notes(fit: Model) -> list[str]:
         notes.append(
             f"Dropped as constant or collinear with the trials or earlier terms: {', '.join(fit.dropped)}."
         )
-    return notes + selection_notes(fit)
+    return notes + conflict_notes(fit) + selection_notes(fit)
 
 
 def _data_warnings(fit: Model) -> list[str]:
