@@ -93,7 +93,7 @@ def main():
     parser.add_argument(
         "--power-runs", type=int, default=200, help="data sets a setting of power (default 200)"
     )
-    parser.add_argument("--imputations", type=int, default=20, help="(default 20)")
+    parser.add_argument("--imputations", type=int, default=10, help="(default 10)")
     parser.add_argument("--only", metavar="NAME,...", help="settings to run; a wrong name lists them")
     arguments = parser.parse_args()
     names = select(parser, arguments.only, SETTINGS)
