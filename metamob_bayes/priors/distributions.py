@@ -66,7 +66,8 @@ class Covariance(_FromPrior):
         log_tau = {term: jnp.log(value[..., term, term]) / 2 for term in (BASELINE, EFFECT)}
         both = log_tau[BASELINE] + log_tau[EFFECT]
         rho = value[..., 0, 1] * jnp.exp(-both)
-        point = Heterogeneity(log_tau, rho, jnp.log(self.sigma))
+        log_sigma = jnp.log(self.sigma)
+        point = Heterogeneity({term: log_tau[term] - log_sigma for term in log_tau}, rho, log_sigma)
         return self.prior.log_density(point) - 3 * both - jnp.log1p(-(rho**2))
 
 

@@ -47,12 +47,13 @@ def require_fit(function: str, fit: object) -> None:
         )
 
 
-def plain_fits(fit: Model, most: int | None = None) -> list[Model]:
-    """The fit itself, or its fits in the first `most` imputations."""
-    if fit.imputations is None:
-        return [fit]
-    pooled: Any = fit
-    return [pooled.per_imputation(index) for index in range(len(fit.imputations))[:most]]
+def imputation_count(fit: Model) -> int:
+    """A plain fit counts as one."""
+    return 1 if fit.imputations is None else len(fit.imputations)
+
+
+def plain_fit(fit: Model, index: int) -> Model:
+    return fit if fit.imputations is None else fit.per_imputation(index)
 
 
 def with_ratios(table: pd.DataFrame, ratio_name: str | None) -> pd.DataFrame:
@@ -75,8 +76,7 @@ class Settled(NamedTuple):
 def settle(fit: Model) -> Settled:
     structure = dataclasses.replace(fit._specification.structure, selection=None, path_points=0)
     rows = engine_rows(structure, fit._sample, fit._specification.design)
-    if fit._estimates.path is not None:
-        rows = rows._replace(covariates=rows.covariates * selected(fit))
+    rows = rows._replace(covariates=rows.covariates * selected(fit))
     subgroup = padded(places(fit).astype(np.int32), len(rows.people.trial))
     return Settled(structure, rows, subgroup, find_device(fit.options["device"]))
 

@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from metamob_bayes.data.columns import Floats
+from metamob_bayes.models.fitting import Fitted
 from metamob_bayes.models.inference import between_trial_df
 from metamob_bayes.models.result import Model
 from metamob_bayes.priors.covariance import EFFECT
-from metamob_bayes.workflows.few_trials.common import arm_gap_weights, plain_fits
+from metamob_bayes.workflows.few_trials.common import arm_gap_weights
 
 FALSE_ALARMS = 0.01
 """In each direction and for each tau, where tau does come from the prior."""
-_IMPUTATIONS = 20
 # Even in the logit, since a conflict is decided in the prior's tails.
 _LEVELS = 1 / (1 + np.exp(-np.linspace(-12, 12, 241)))
 _WEIGHTS = _LEVELS * (1 - _LEVELS) / (_LEVELS @ (1 - _LEVELS))
@@ -37,7 +37,7 @@ def chances_of_more(fit: Model) -> dict[int, float]:
     """For each tau with a proper prior, the chance under that prior of trials at least as unlike as these."""
     if fit.prior is None:
         return {}
-    chances, fits = {}, plain_fits(fit, _IMPUTATIONS)
+    chances, fits = {}, fit._pool.own if fit._pool else [Fitted(fit._specification, fit._estimates)]
     for term in fit._specification.structure.random_terms[::-1]:
         marginal = fit.prior.marginal(term)
         with np.errstate(over="ignore"):
@@ -49,23 +49,23 @@ def chances_of_more(fit: Model) -> dict[int, float]:
     return chances
 
 
-def _chance(fit: Model, term: int, taus: Floats, relative: bool) -> float | None:
+def _chance(fit: Fitted, term: int, taus: Floats, relative: bool) -> float | None:
     """Given the true tau, Cochran's generalized Q is chi-squared. Its tail is averaged over the prior."""
     value, weight = _departures(fit, term)
-    specification = fit._specification
-    spent = specification.trials_informing[term] - between_trial_df(specification, fit._estimates, term)
+    specification, found = fit
+    spent = specification.trials_informing[term] - between_trial_df(specification, found, term)
     if len(value) <= spent:
         return None
-    sigma = float(fit._estimates.sigma)
+    sigma = float(found.sigma)
     precision = 1 / (sigma**2 / weight + (taus[:, None] * (sigma if relative else 1.0)) ** 2)
     mean = precision @ value / precision.sum(1)
     q = (precision * (value - mean[:, None]) ** 2).sum(1)
     return min(float(_WEIGHTS @ _chi_squared_tail(q, len(value) - spent)), 1.0)
 
 
-def _departures(fit: Model, term: int) -> tuple[Floats, Floats]:
+def _departures(fit: Fitted, term: int) -> tuple[Floats, Floats]:
     """Each informative trial's unshrunk effect or control level, less its subgroups', and its weight."""
-    found, subgroups = fit._estimates, fit._specification.structure.subgroups
+    found, subgroups = fit.estimates, fit.specification.structure.subgroups
     response, weights = np.asarray(found.cells.response), np.asarray(found.cells.informative_weight)
     if term == EFFECT:
         value, weight = response[..., 1] - response[..., 0], arm_gap_weights(weights)

@@ -18,7 +18,7 @@ from metamob_bayes.numerics.compilation import run
 from metamob_bayes.numerics.status import Status
 from metamob_bayes.priors import Separate
 from metamob_bayes.priors.covariance import CovariancePrior
-from metamob_bayes.workflows.few_trials.common import Tabled, plain_fits, require_fit, settle
+from metamob_bayes.workflows.few_trials.common import Tabled, imputation_count, plain_fit, require_fit, settle
 
 IMPUTATIONS = 10
 _DROP = 4.0
@@ -62,7 +62,8 @@ def tau_profile(fit: Model, tau: str | None = None, *, points: int = 40) -> TauP
     require_choice("tau", name, names)
     require_number("points", points, 5, 1000, whole=True)
     prior = fit.prior or Separate()
-    curves = [_Curve(one, prior, names.index(name)) for one in plain_fits(fit, IMPUTATIONS)]
+    used = range(min(imputation_count(fit), IMPUTATIONS))
+    curves = [_Curve(plain_fit(fit, index), prior, names.index(name)) for index in used]
 
     def at(log_tau: float, penalized: bool) -> Floats:
         return np.mean([curve.at(log_tau, penalized) for curve in curves], axis=0)

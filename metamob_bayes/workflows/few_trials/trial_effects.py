@@ -11,8 +11,9 @@ import pandas as pd
 from metamob_bayes.data.columns import Floats
 from metamob_bayes.engine.trials.effects import Effects, Targets, one_stage, two_stage
 from metamob_bayes.families import GAUSSIAN
-from metamob_bayes.models.inference import between_trial_df
+from metamob_bayes.models.inference import between_trial_df, residual_df, t_quantiles
 from metamob_bayes.models.result import Model, as_count
+from metamob_bayes.models.rubin import combine
 from metamob_bayes.models.tree import Tree
 from metamob_bayes.numerics.batches import run_replicates
 from metamob_bayes.numerics.buckets import bucket, padded
@@ -21,8 +22,9 @@ from metamob_bayes.numerics.status import Status
 from metamob_bayes.priors.covariance import EFFECT
 from metamob_bayes.workflows.few_trials.common import (
     Tabled,
+    imputation_count,
     places,
-    plain_fits,
+    plain_fit,
     require_fit,
     settle,
     with_ratios,
@@ -60,12 +62,8 @@ class TrialEffects(Tabled):
 
 
 class _Found(NamedTuple):
-    """Each table has the four `_COLUMNS`."""
-
-    own: Floats
-    shrunk: Floats
-    average: Floats
-    new: Floats  # for everyone, then for a tree's subgroups
+    # With `_COLUMNS`: own and shrunk effects, the average, and a new trial's for everyone and each subgroup.
+    tables: tuple[Floats, Floats, Floats, Floats]
     case_mix: Floats
     tau1: float
     notes: list[str]
@@ -75,12 +73,13 @@ class _Found(NamedTuple):
 def trial_effects(fit: Model) -> TrialEffects:
     """Each trial's own and shrunk effect, a two-stage meta-analysis, and a prediction interval for a new trial."""
     require_fit("trial_effects", fit)
-    fits = plain_fits(fit)
-    each = run_replicates(lambda index: _examine(fits[index]), len(fits), "Trial effects")
-    own, shrunk, average, new = (_combined(np.array([found[part] for found in each])) for part in range(4))
+    each = run_replicates(
+        lambda index: _examine(plain_fit(fit, index)), imputation_count(fit), "Trial effects"
+    )
+    own, shrunk, average, new = (_combined([found.tables[part] for found in each]) for part in range(4))
     case_mix = np.mean([found.case_mix for found in each], axis=0)
     trials, random = fit._specification.trials, fit._specification.structure.random_effect
-    people = as_count(np.asarray(fits[0]._estimates.people).sum(0)[: len(own)])
+    people = as_count(np.asarray(fit._estimates.people).sum(0)[: len(own)])
     table = pd.DataFrame(
         {"n_control": people[:, 0], "n_treated": people[:, 1]}
         | dict(zip(_COLUMNS, own.T, strict=True))
@@ -91,12 +90,12 @@ def trial_effects(fit: Model) -> TrialEffects:
     table = with_ratios(table, fit.ratio_name)
     # The note that explains a missing estimate comes before any other.
     table["note"] = [
-        max((not np.isfinite(found.own[row, 0]), found.notes[row]) for found in each)[1]
+        max((not np.isfinite(found.tables[0][row, 0]), found.notes[row]) for found in each)[1]
         for row in range(len(own))
     ]
     usable = np.isfinite(own[:, 0])
     pooled = {"one-stage": [*average[0], np.mean([found.tau1 for found in each]), *new[0, 2:]]}
-    second, settled = _two_stage(fits[0], (own[:, 0] - case_mix)[usable], own[usable, 1])
+    second, settled = _two_stage(fit, (own[:, 0] - case_mix)[usable], own[usable, 1])
     pooled |= {"two-stage": second} if second else {}
     summary = pd.DataFrame.from_dict(
         pooled, orient="index", columns=[*_COLUMNS, "tau1", "prediction_lower", "prediction_upper"]
@@ -117,17 +116,14 @@ def _examine(fit: Model) -> _Found:
     structure, rows, subgroup, device = settle(fit)
     targets, used = _targets(fit, rows.covariates.shape[1])
     found = run(one_stage, structure, specification.prior, rows, subgroup, targets, device=device)
-    within = float(fit._estimates.residual_df) if structure.linear or structure.quasi else math.inf
+    within = residual_df(specification, fit._estimates)
     between = between_trial_df(specification, fit._estimates, EFFECT) if structure.random_effect else within
     df = np.where(np.arange(len(found.se)) < count, within, between)
     table = _limits(found, specification.integrates, df)[:used]
     own, case_mix = own_effects(fit)
     effect, se, own_df = np.array([trial[:3] for trial in own]).T
     return _Found(
-        _with_t_limits(effect, se, own_df),
-        table[:count],
-        table[count : count + 1],
-        table[count + 1 :],
+        (_with_t_limits(effect, se, own_df), table[:count], table[count : count + 1], table[count + 1 :]),
         case_mix,
         float(found.tau1) if fit.tau1 else 0.0,
         [trial.note for trial in own],
@@ -195,20 +191,21 @@ def _limits(found: Effects, integrates: bool, df: Any) -> Floats:
 
 
 def _with_t_limits(effect: Floats, se: Floats, df: Any) -> Floats:
-    from scipy.special import stdtrit  # Slow to import.
-
-    margin = se * stdtrit(df, 0.975)
+    margin = se * t_quantiles(np.broadcast_to(df, se.shape))
     return np.column_stack([effect, se, effect - margin, effect + margin])
 
 
-def _combined(tables: Floats) -> Floats:
-    """Over imputations, by Rubin's total variance. Each side of an interval grows by the spread between them."""
-    count = len(tables)
-    if count == 1:
+def _combined(tables: list[Floats]) -> Floats:
+    """Over imputations, by Rubin's rules. Each side of an interval is pooled on the variance that it implies."""
+    if len(tables) == 1:
         return tables[0]
-    effect, between = tables[..., 0].mean(0), (1 + 1 / count) * tables[..., 0].var(0, ddof=1)
-    added = _with_t_limits(0 * effect, np.sqrt(between), count - 1)[:, 3] ** 2
-    below, above = np.sqrt(((tables[..., 2:] - tables[..., :1]) ** 2).mean(0).T + added)
+    effects, se, lower, upper = np.moveaxis(np.array(tables), 2, 0)
+    normal = t_quantiles(np.array([math.inf]))
+    whole, below, above = (
+        combine(list(effects), list(spread**2), math.inf)
+        for spread in (se, (effects - lower) / normal, (upper - effects) / normal)
+    )
+    margins = [t_quantiles(side.df) * side.se for side in (below, above)]
     return np.column_stack(
-        [effect, np.sqrt((tables[..., 1] ** 2).mean(0) + between), effect - below, effect + above]
+        [whole.estimate, whole.se, whole.estimate - margins[0], whole.estimate + margins[1]]
     )
