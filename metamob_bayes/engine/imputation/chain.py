@@ -92,13 +92,13 @@ def _cycle(_: None, problem: Problem, state: State, noises: Noise, started: Arra
         fit = repeat(
             jnp.where(started, 1, take(jnp.array(_STARTING_ROUNDS), equation.kind)),
             lambda _, fit: refit(problem, state.table, equation, used, fit.memory, noise),
-            Fit(memory, jnp.zeros((2, len(problem.cell)))),
+            Fit(memory, jnp.zeros(len(problem.cell))),
         )
         undecided = state.undecided | equation.opens
         values = lax.cond(
             equation.kind == Kind.BINARY,
             lambda: (
-                1.0 * (undecided & (noise.uniform[0] < lax.logistic(take(fit.predictor[1], equation.holes))))
+                1.0 * (undecided & (noise.uniform[0] < lax.logistic(take(fit.predictor, equation.holes))))
             ),
             lambda: draw_numbers(problem, equation, fit, noise.uniform),
         )
@@ -120,6 +120,7 @@ def _cycle(_: None, problem: Problem, state: State, noises: Noise, started: Arra
 def _write(problem: Problem, table: Table, equation: Equation, term: Array, values: Array) -> Table:
     holes = equation.holes
     coded = (values - take(problem.centre, term)) / take(problem.scale, term)
+    coded *= jnp.where(equation.is_outcome, take(problem.evenness, take(problem.cell, holes) // 2), 1.0)
     coded = jnp.where(holes < len(problem.cell) - 1, coded, 0.0)
     design = table.design.at[holes, term].set(coded, mode="promise_in_bounds")
     added = sum_by(coded, take(problem.cell, holes), problem.people.size).reshape(-1, 2, 1)

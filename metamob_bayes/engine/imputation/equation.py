@@ -8,19 +8,21 @@ from jax import Array, lax
 from metamob_bayes.engine.imputation.hierarchy import part, pool_cells, pool_gains
 from metamob_bayes.engine.imputation.problem import Equation, Kind, Memory, Noise, Problem, Table
 from metamob_bayes.engine.imputation.slopes import Cells, Observed, cells_of, draw_slopes, observe
-from metamob_bayes.numerics.arrays import ratio, sum_by
+from metamob_bayes.numerics.arrays import ratio, sum_by, take
 
 _LEAST_VARIANCE = 1e-8
 """Keeps a column that the others determine exactly from getting infinite weights."""
 _LONGEST_STEP = 2.0
 """Of Newton's method, on the link scale."""
 _MOST_BLUR = 6.0
+_HERMITE = ((1 / 6, -1), (2 / 3, 0), (1 / 6, 1))
+"""Three-point quadrature for a normal variable: weights, and nodes over the root of 3."""
 _LARGEST_LOG_COUNT = 30.0
 
 
 class Fit(NamedTuple):
     memory: Memory
-    predictor: Array  # [2, rows]: at the mode, and as drawn
+    predictor: Array  # [rows]: as drawn
 
 
 def refit(
@@ -44,12 +46,12 @@ def refit(
     at_means, at_observed, context = (
         _at(slopes, means) for means in (cells.means, observed.means, cells.context)
     )
-    index = _index(table, slopes) - _by_row(at_means, problem)
+    index = _index(table, slopes[1]) - _by_row(at_means[1], problem)
     at_observed -= at_means
     gain = lax.cond(
         is_scale,
         lambda: _gains(
-            problem, observed, index[1] - _by_row(at_observed[1], problem), response, weight, noise
+            problem, observed, index - _by_row(at_observed[1], problem), response, weight, noise
         ),
         lambda: jnp.ones((2, len(memory.gain))),
     )
@@ -60,13 +62,13 @@ def refit(
     step = intercepts[0] - memory.intercepts
     intercepts -= jnp.where(is_scale, 0.0, step - jnp.clip(step, -_LONGEST_STEP, _LONGEST_STEP))
 
-    predictor = _by_row(intercepts, problem) + gain[:, problem.cell // 2] * index + offset
+    predictor = _by_row(intercepts[1], problem) + take(gain[1], problem.cell // 2) * index + offset
     variance = lax.switch(
         equation.kind,
         [
-            lambda: _variances(problem, equation, predictor[1], noise),
+            lambda: _variances(problem, equation, predictor, noise),
             lambda: memory.variance,
-            lambda: jnp.full_like(memory.variance, _dispersion(equation, predictor[0], freedom)),
+            lambda: jnp.full_like(memory.variance, _dispersion(equation, predictor)),
         ],
     )
     blur = jnp.minimum(pooled.variance + freedom / observed.precision.sum(), _MOST_BLUR)
@@ -80,8 +82,7 @@ def expected_count(predictor: Array) -> Array:
 
 
 def _by_row(by_cell: Array, problem: Problem) -> Array:
-    flat = by_cell.reshape(*by_cell.shape[:-2], -1)
-    return flat.at[..., problem.cell].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    return take(by_cell.reshape(-1), problem.cell)
 
 
 def _at(slopes: Array, means: Array) -> Array:
@@ -90,7 +91,7 @@ def _at(slopes: Array, means: Array) -> Array:
 
 def _index(table: Table, slopes: Array) -> Array:
     by_arm = table.design.reshape(2, -1, table.design.shape[1])
-    return jnp.einsum("arp,mpa->mar", by_arm, slopes).reshape(len(slopes), -1)
+    return (by_arm * slopes.T[:, None]).sum(-1).reshape(-1)
 
 
 def _prior_sd(problem: Problem, equation: Equation) -> Array:
@@ -107,17 +108,14 @@ def _working_values(
 
     Without that, draws around the mode would give too many rare events.
     """
-    slopes = memory.slopes[None]
-    predictor = _index(table, slopes)[0] + _by_row(memory.intercepts - _at(slopes, cells.means)[0], problem)
+    intercepts = memory.intercepts - _at(memory.slopes[None], cells.means)[0]
+    predictor = _index(table, memory.slopes) + _by_row(intercepts, problem)
     blur, full = _by_row(memory.blur, problem), predictor + offset
     nodes = [(share, lax.logistic(full + side * jnp.sqrt(3 * blur))) for share, side in _HERMITE]
     count, is_count = expected_count(full + blur / 2), equation.kind == Kind.COUNT
     mean = jnp.where(is_count, count, sum(share * chance for share, chance in nodes))
     slope = jnp.where(is_count, count, sum(share * chance * (1 - chance) for share, chance in nodes)) + 1e-9
     return predictor + (equation.response - mean) / slope, equation.weight * slope
-
-
-_HERMITE = ((1 / 6, -1), (2 / 3, 0), (1 / 6, 1))
 
 
 def _gains(
@@ -144,9 +142,8 @@ def _variances(problem: Problem, equation: Equation, predictor: Array, noise: No
     return jnp.clip(relative * (squares / relative).sum() / noise.chi_square, _LEAST_VARIANCE, 1e4)
 
 
-def _dispersion(equation: Equation, predictor: Array, freedom: Array) -> Array:
+def _dispersion(equation: Equation, predictor: Array) -> Array:
     mean = expected_count(predictor)
     pearson = (equation.weight * (equation.response - mean) ** 2).sum() / (equation.weight * mean).sum()
-    people = equation.people.sum()
     # Pooling the squares before dividing keeps one event with a tiny mean from deciding it.
-    return jnp.maximum(pearson * people / jnp.maximum(people - freedom, people / 4), 1.0)
+    return jnp.maximum(pearson, 1.0)

@@ -48,6 +48,7 @@ class Problem(NamedTuple):
     people: Any  # [trials, 2]
     totals: Any  # [trials, 2, terms]: of the design
     offset: Any  # [rows]: on the scale of the outcome's equation
+    evenness: Any  # [trials]: a factor on the outcome, where it is a predictor
     equations: Equation  # stacked
     count: Any
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from metamob_bayes.data.columns import Codes, Floats, listing
+from metamob_bayes.data.summaries import spread_by_trial
 from metamob_bayes.engine.imputation.problem import Equation, Kind, Problem
 from metamob_bayes.errors import InputError
 from metamob_bayes.models.imputation.variables import People, Variable
@@ -14,6 +15,7 @@ MAX_TERMS = 255
 MAX_CELLS = 100_000_000
 """Rows times terms. Each core holds a few arrays of that size."""
 _LEAST_DONORS = 4096
+_ENOUGH_FOR_AN_SD, _WIDEST_SD_RATIO = 20, 2.5
 
 
 class Target(NamedTuple):
@@ -61,6 +63,8 @@ def lay_out(people: People, variables: list[Variable], labels: list[Floats]) -> 
     )
     for position, term in enumerate(terms):
         design[:, position] = spread((term.values - term.centre) / term.scale)
+    evenness = padded(_evenness(variables[0], people), trials, fill=1)
+    design[:, 1] *= evenness[cell // 2]
     weight = spread(people.weight)
     owners = padded(np.array([term.owner for term in terms]), width, fill=-1)
     holes = [variable.holes for variable in variables]
@@ -106,6 +110,7 @@ def lay_out(people: People, variables: list[Variable], labels: list[Floats]) -> 
         people=np.bincount(cell, weight, 2 * trials).reshape(trials, 2),
         totals=np.stack(totals, axis=1).reshape(trials, 2, width),
         offset=spread(people.offset / (terms[1].scale if variables[0].model == "scale" else 1)),
+        evenness=evenness,
         equations=Equation(*(padded(f, bucket(len(equations), 8), *f.shape[1:]) for f in stacked)),
         count=np.int32(len(equations)),
     )
@@ -152,6 +157,19 @@ def _term(owner: int, values: Floats, variable: Variable, people: People) -> _Te
     means = np.bincount(trial, weight * deviation) / np.maximum(np.bincount(trial, weight), 1e-300)
     within, total = (np.average(part**2, weights=weight) for part in (deviation - means[trial], deviation))
     return _Term(owner, values, centre, float(np.sqrt(max(within, total / 100) if within > 0 else total)))
+
+
+def _evenness(outcome: Variable, people: People) -> Floats:
+    """A trial whose outcome varies far more than another's would decide all slopes on the outcome."""
+    spread = spread_by_trial(outcome.values, people.trial, people.trial.max() + 1)
+    known = (spread.count >= _ENOUGH_FOR_AN_SD) & (spread.sd > 0)
+    factor = np.ones(len(known))
+    if outcome.model == "scale" and not outcome.hidden and known.any():
+        sd, count = spread.sd[known], spread.count[known]
+        capped = np.minimum(sd, _WIDEST_SD_RATIO * sd.min())
+        factor[known] = capped / sd
+        factor *= np.sqrt((count @ sd**2) / (count @ capped**2))
+    return factor
 
 
 def _responses(variable: Variable, labels: Floats, term: _Term) -> list[tuple[Kind, Floats]]:
