@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from metamob_bayes.data import imputation_checks as checks
 from metamob_bayes.data.arms import Arms
 from metamob_bayes.data.columns import Floats
 from metamob_bayes.data.filled import FilledColumn, FilledOutcome, with_cells
@@ -23,6 +24,17 @@ from metamob_bayes.errors import InputError
 @functools.singledispatch
 def impute_again(imputations: object, ipd: IPD, options: Mapping[str, Any]) -> Imputations:
     """The models layer registers `impute` here, since it comes after this one."""
+    raise NotImplementedError
+
+
+@functools.singledispatch
+def describe(imputations: object) -> str:
+    """The report layer registers this and `draw`, for the same reason."""
+    raise NotImplementedError
+
+
+@functools.singledispatch
+def draw(imputations: object, kind: str, columns: Sequence[str] | None, ax: Any) -> Any:
     raise NotImplementedError
 
 
@@ -112,8 +124,40 @@ class Imputations:
         return map(self.__getitem__, range(len(self)))
 
     def __repr__(self) -> str:
-        cells = sum(len(column.rows) for column in self._filled.values())
-        return f"{len(self)} imputations of {cells:,} cells\n{self.incomplete!r}"
+        return describe(self)
+
+    @property
+    def missing_by_trial(self) -> pd.DataFrame:
+        """The share of each trial's rows that lack each column."""
+        return checks.missing_by_trial(self)
+
+    @property
+    def missing_information(self) -> pd.DataFrame:
+        """For each imputed column's mean, or each label's share: its pooled value, SE and `fmi`."""
+        return checks.missing_information(self)
+
+    @property
+    def traces(self) -> pd.DataFrame:
+        """The mean and SD of each column's imputed values, in each imputation after each cycle."""
+        return checks.trace_table(self._chains(), len(self), self._options["cycles"])
+
+    @property
+    def r_hat(self) -> pd.Series:
+        """How well each column's chains mix. Past 1.2, they may need more cycles."""
+        return checks.r_hats(self._chains())
+
+    def distribution(self, column: str) -> pd.DataFrame:
+        """The shares of a column's observed and of its imputed values, by bin or label."""
+        return checks.distribution(self, column)
+
+    def plot(self, kind: str = "missing", columns: Sequence[str] | None = None, ax: Any = None) -> Any:
+        """Draw "missing", "information", or a panel for each column of "traces" or "distributions"."""
+        return draw(self, kind, columns, ax)
+
+    def _chains(self) -> Mapping[str, Floats]:
+        if self._traces is None:
+            raise InputError("These imputations were made elsewhere. Check their chains in that program.")
+        return self._traces
 
     @property
     def roles(self) -> Roles:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from metamob_bayes.engine.imputation.hierarchy import part, pool_cells, pool_gains
+from metamob_bayes.engine.imputation.hierarchy import part, pool_cells, pool_gains, pool_log_variances
 from metamob_bayes.engine.imputation.problem import Equation, Kind, Memory, Noise, Problem, Table
 from metamob_bayes.engine.imputation.slopes import Cells, Observed, cells_of, draw_slopes, observe
 from metamob_bayes.numerics.arrays import ratio, sum_by, take
@@ -50,9 +50,7 @@ def refit(
     at_observed -= at_means
     gain = lax.cond(
         is_scale,
-        lambda: _gains(
-            problem, observed, index - _by_row(at_observed[1], problem), response, weight, noise
-        ),
+        lambda: _gains(problem, observed, index - _by_row(at_observed[1], problem), response, weight, noise),
         lambda: jnp.ones((2, len(memory.gain))),
     )
     unit = jnp.where(is_scale, jnp.sqrt((equation.people * memory.variance).sum() / equation.people.sum()), 1)
@@ -125,18 +123,17 @@ def _gains(
     centred = response - _by_row(observed.means[..., 0], problem)
     moments = (weight * index)[:, None] * jnp.stack([index, centred], axis=1)
     square, cross = sum_by(moments, problem.cell // 2, len(observed.means)).T
-    return pool_gains(ratio(cross, square), square, part(noise.trials, 4))
+    return pool_gains(ratio(cross, square), square, part(noise.trials, 3))
 
 
 def _variances(problem: Problem, equation: Equation, predictor: Array, noise: Noise) -> Array:
-    """The cells' log variances are pooled as their means are. Their common factor has an exact draw."""
+    """The cells' relative variances are pooled on the log scale. Their common factor has an exact draw."""
     people, seen = equation.people, equation.people > 0
     squares = equation.weight * ((equation.response - predictor) ** 2 + _LEAST_VARIANCE)
     squares = sum_by(squares, problem.cell, people.size).reshape(people.shape)
     overall = squares.sum() / people.sum()
     logs = jnp.where(seen, jnp.log(ratio(squares, people) / overall) - equation.log_bias, 0.0)
-    pair = jnp.stack([logs, logs])
-    drawn = pool_cells(pair, equation.log_precision, 0 * pair, 0.5, part(noise.trials, slice(2, 4))).values[1]
+    drawn = pool_log_variances(logs, equation.log_precision, part(noise.trials, 2))
     lowest, highest = jnp.where(seen, drawn, jnp.inf).min(), jnp.where(seen, drawn, -jnp.inf).max()
     relative = jnp.exp(jnp.clip(drawn, lowest, highest))
     return jnp.clip(relative * (squares / relative).sum() / noise.chi_square, _LEAST_VARIANCE, 1e4)

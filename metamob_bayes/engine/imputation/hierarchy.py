@@ -106,6 +106,20 @@ def pool_cells(
     )
 
 
+def pool_log_variances(logs: Array, precision: Array, noise: TrialNoise) -> Array:
+    """[trials, arms]: a factor for the trial, and one for the arm.
+
+    With one for each cell, a nearly exact fit to some cells could lock in a poor fit to the others.
+    """
+    half, total = jnp.array([-0.5, 0.5]), precision.sum(-1)
+    paired = ratio(precision[:, 0] * precision[:, 1], total)
+    arms = half * (paired @ (logs[:, 1] - logs[:, 0])) / (paired.sum() + 1)
+    levels = jnp.stack([ratio((precision * (logs - arms)).sum(-1), total)] * 2)
+    belief = Belief(_DEFAULT.baseline, 0.5, 30.0, _LEVEL_SD)
+    arms += half * noise.normal[1] / jnp.sqrt(paired.sum() + 1)  # The context has no use for this number.
+    return pool(levels, total, jnp.zeros_like(levels), belief, noise).values[1, :, None] + arms
+
+
 def pool_gains(estimates: Array, precision: Array, noise: TrialNoise) -> Array:
     """[2, trials]: how strongly each trial follows the common slopes, which is 1 on average."""
     excess = jnp.stack([estimates, estimates]) - 1

@@ -7,8 +7,8 @@ from jax import Array
 
 GRID = 48
 """The values of a between-trial SD among which one is drawn."""
-HIERARCHIES = 5
-"""Levels and contrasts of means, the same of log variances, and gains."""
+HIERARCHIES = 4
+"""Contrasts, levels, log variances and gains."""
 
 
 class Kind(IntEnum):

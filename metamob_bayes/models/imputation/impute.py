@@ -76,6 +76,7 @@ def impute(
         for name in (ipd.roles.outcome, *names)
         if name in drawn
     }
+    traces = {name: traces[name] for name in filled if name in traces}
     outcome = FilledOutcome(np.zeros(0, np.intp), {})
     if (name := ipd.roles.outcome) in filled:
         cells = filled[name].cells.astype(float) if ipd.family != "binomial" else drawn[name]
@@ -135,7 +136,8 @@ def _chained(
                 )
             for target in targets:
                 found = drawn[target.variable.name][index] = target.decode(values)
-                traces[target.variable.name][index, cycle] = found.mean(), found.std()
+                traced = found == target.labels[0] if target.is_nominal else found
+                traces[target.variable.name][index, cycle] = traced.mean(), traced.std()
 
     run_replicates(chain, m, "Imputing", workers=workers and int(workers))
     return drawn, traces

@@ -26,6 +26,10 @@ class Target(NamedTuple):
     equations: slice
     holes: Codes
 
+    @property
+    def is_nominal(self) -> bool:
+        return self.variable.model == "labels" and len(self.labels) > 2
+
     def decode(self, values: Floats) -> Floats:
         """The variable's imputed numbers or codes, from those of all equations."""
         own = values[self.equations, : len(self.holes)]
@@ -156,7 +160,9 @@ def _term(owner: int, values: Floats, variable: Variable, people: People) -> _Te
     deviation = values[seen] - centre
     means = np.bincount(trial, weight * deviation) / np.maximum(np.bincount(trial, weight), 1e-300)
     within, total = (np.average(part**2, weights=weight) for part in (deviation - means[trial], deviation))
-    return _Term(owner, values, centre, float(np.sqrt(max(within, total / 100) if within > 0 else total)))
+    # A column that describes whole trials has only its total variance.
+    variance = max(within, total / 100) if within > 1e-12 * total else total
+    return _Term(owner, values, centre, float(np.sqrt(variance)))
 
 
 def _evenness(outcome: Variable, people: People) -> Floats:

@@ -97,7 +97,8 @@ def _covariate(name: str, kind: str, values: Floats, people: People) -> Variable
     spread = spread_by_trial(values, people.trial, people.trial.max() + 1)
     agreeing = np.maximum(spread.count - 1, 0).sum()
     if agreeing >= _ENOUGH_TO_BE_TRIAL_LEVEL and not np.any(spread.highest > spread.lowest):
-        model = "by trial"
+        # A complete one stays a predictor.
+        model = "by trial" if np.isnan(values).any() else model
     return Variable(name, model, values)
 
 
