@@ -85,10 +85,10 @@ class OfPeople:
 
     def _versions(self, new: object) -> Iterator[tuple[Self, pd.DataFrame]]:
         """Models and tables to average over. Each of the fitted imputations goes with its own model."""
-        if self._pool and (new is None or new is self.imputations):
+        if self._pool and (new is None or (new is self.imputations and self._sample.kept.all())):
             for index in range(len(self._pool.members)):
                 member = self._in_imputation(index, self._pool.members)
-                yield member, member._frame(None if new is None else member.ipd)
+                yield member, member._frame(None)
         else:
             for table in new if isinstance(new, Imputations) else [new]:
                 yield self, self._frame(table)
