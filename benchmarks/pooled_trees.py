@@ -13,7 +13,7 @@ from benchmarks.options import select, simulation_parser
 from benchmarks.tables import print_heading, print_table, verdict
 
 HIGHEST_RATE = 0.065
-PEOPLE, MISSING, STEP = 600, 0.3, 0.75
+PEOPLE, MISSING, STEP, CYCLES = 600, 0.3, 0.75, 5
 MODERATORS = ["x1", "x2", "x3", "flag", "group"]
 ROLES = {"trial": "trial", "treatment": "treat", "outcome": "y"}
 METHODS = ("Pooled", "Complete cases", "Holes kept", "Stack alone", "Median p")
@@ -62,7 +62,7 @@ def first_splits(setting, trials, step, m, seed):
     """For each method, whether the root splits: on anything if there is no subgroup, and otherwise on x2."""
     frame = incomplete_trials(setting, trials, step, seed)
     ipd = mb.IPD(frame, **ROLES)
-    imputed = mb.impute(ipd, MODERATORS, m=m, seed=seed, workers=1)
+    imputed = mb.impute(ipd, MODERATORS, m=m, seed=seed, cycles=CYCLES, workers=1)
     grow = partial(
         mb.metamob, moderators=MODERATORS, split_on=setting.split_on, test=setting.test, max_depth=1
     )
@@ -99,7 +99,9 @@ def main():
     names = select(parser, arguments.only, SETTINGS)
 
     print_heading("Trees across imputations")
-    print(f"{PEOPLE} people, five moderators, {arguments.imputations} imputations, alpha = 0.05.")
+    print(
+        f"{PEOPLE} people, five moderators, {arguments.imputations} imputations of {CYCLES} cycles, alpha = 0.05."
+    )
     print("Values are missing at random. Shares are given ± one Monte Carlo standard error.")
     print(
         '"Holes kept" is the plain tree, which drops only those without an outcome. "Stack alone" weights the'

@@ -34,9 +34,9 @@ def first_sample(data: Data, required: Sequence[str] = (), optional: Sequence[st
 
 def completed_sample(imputations: Imputations, index: int, first: Sample) -> Sample:
     """`first`, with the values of another imputation."""
-    coded, kept = imputations[index]._coded, first.kept
-    outcome = coded.outcome
-    if np.isnan(outcome.values[kept]).any() or _gains_rows(imputations[index], kept):
+    ipd, kept = imputations[index], first.kept
+    outcome, frame = ipd._coded.outcome, ipd._coded.frame if kept.all() else ipd._coded.frame[kept]
+    if np.isnan(outcome.values[kept]).any() or _gains_rows(ipd, kept):
         raise InputError(
             f"Imputation {index} has a usable {imputations.roles.outcome!r} for other people than the first "
             "has, so they cannot be pooled. Impute follow-up times above 0."
@@ -47,9 +47,7 @@ def completed_sample(imputations: Imputations, index: int, first: Sample) -> Sam
         event=None if outcome.event is None else outcome.event[kept],
         last_share=None if outcome.last_share is None else outcome.last_share[kept],
         values={
-            name: coding.encode(coded.frame[[name]][kept])
-            if name in imputations._filled
-            else first.values[name]
+            name: coding.encode(frame) if name in imputations._filled else first.values[name]
             for name, coding in first.codings.items()
         },
     )
@@ -57,6 +55,15 @@ def completed_sample(imputations: Imputations, index: int, first: Sample) -> Sam
 
 def completed_samples(imputations: Imputations, first: Sample) -> Iterator[Sample]:
     return (completed_sample(imputations, index, first) for index in range(len(imputations)))
+
+
+def imputed_rows(imputations: Imputations, first: Sample) -> Mask:
+    """The sample's people who have an imputed outcome, or an imputed value in one of its columns."""
+    imputed = np.zeros(len(first.kept), bool)
+    imputed[imputations._outcome.rows] = True
+    for name in first.codings.keys() & imputations._filled:
+        imputed[imputations._filled[name].rows] = True
+    return imputed[first.kept]
 
 
 def observed_part(data: Data, first: Sample, name: str) -> Sample:

@@ -11,7 +11,6 @@ from metamob_bayes.engine.rows import Rows
 from metamob_bayes.engine.trees.alternation import TreeEstimates, fit_tree
 from metamob_bayes.engine.trees.inputs import Copies
 from metamob_bayes.errors import InputError
-from metamob_bayes.models.completed import completed_samples
 from metamob_bayes.models.fitting import Fitted, require_usable
 from metamob_bayes.models.nodes import Node, build_nodes
 from metamob_bayes.models.pool import Pool
@@ -69,8 +68,7 @@ def grow_pooled_tree(
     while True:
         grown = grow_tree(specification, rows, stack, test, options, copies)
         require_usable(*grown.fitted, stack, imputations.roles.outcome)
-        stratified = specification.structure.stratified
-        if all(_compares_arms(grown.root, one, stratified) for one in completed_samples(imputations, first)):
+        if _compares_arms(grown.root, stack, copies, specification.structure.stratified):
             break
         # A subgroup can have both arms in the stack, and yet only one in some imputation.
         floor: Any = np.float64(least)
@@ -87,14 +85,11 @@ def _with_subgroups(specification: Specification, capacity: int) -> Specificatio
     return dataclasses.replace(specification, structure=structure)
 
 
-def _compares_arms(root: Node, sample: Sample, stratified: bool) -> bool:
-    """Whether every subgroup has both arms: within one trial, if each has its own baseline."""
-    shape = len(root.places), len(sample.trials.levels) if stratified else 1, 2
-    cell = (
-        root.place(sample.values, len(sample.trial)),
-        sample.trial * stratified,
-        sample.treated.astype(np.intp),
-    )
-    present = np.zeros(shape, bool)
-    present[cell] = True
-    return bool((present[..., 0] & present[..., 1]).any(1).all())
+def _compares_arms(root: Node, stack: Sample, copies: Copies, stratified: bool) -> bool:
+    """Whether each imputation has both arms in every subgroup: in one trial, if each has its own baseline."""
+    rows, trials = len(stack.trial), len(stack.trials.levels) if stratified else 1
+    present = np.zeros((int(copies.used.sum()) + 1, len(root.places), trials, 2), bool)
+    imputation, place = np.asarray(copies.imputation)[:rows], root.place(stack.values, rows)
+    present[imputation, place, stack.trial * stratified, stack.treated.astype(np.intp)] = True
+    present = present[0] | present[1:]
+    return bool((present[..., 0] & present[..., 1]).any(2).all())

@@ -10,18 +10,15 @@ from metamob_bayes.data.columns import Floats
 from metamob_bayes.engine.trees.inputs import Copies
 from metamob_bayes.errors import InputError
 from metamob_bayes.models.arrays import MAX_NUMBERS, require_size, row_capacity
-from metamob_bayes.models.completed import completed_samples
+from metamob_bayes.models.completed import completed_samples, imputed_rows
 from metamob_bayes.numerics.buckets import bucket, padded
 
 _OF_OUTCOME = ("outcome", "event", "last_share")
 
 
 def stacked(imputations: Imputations, first: Sample) -> tuple[Sample, Copies]:
-    """People who are the same in all imputations appear once. The others have a row in each, at 1/m weight."""
-    count, differs = len(imputations), np.zeros(len(first.trial), bool)
-    for sample in completed_samples(imputations, first):
-        for own, other in zip(_varying(sample), _varying(first), strict=True):
-            differs |= (own != other) & ~np.isnan(other)
+    """People with no imputed value appear once. The others have a row in each, at 1/m weight."""
+    count, differs = len(imputations), imputed_rows(imputations, first)
     shared, holed = np.flatnonzero(~differs), np.flatnonzero(differs)
     try:
         require_size(len(shared) + count * len(holed), len(first.values))
