@@ -43,6 +43,7 @@ def metamob(
     alpha: float = 0.05,
     min_size: float = 20,
     max_depth: int | None = None,
+    screened_out: int = 0,
     correlated: bool = False,
     residual: str = "common",
     tuning: str | float = "bic",
@@ -69,6 +70,7 @@ def metamob(
         alpha: The level of each node's test, over all moderators and cuts.
         min_size: The fewest people in a subgroup.
         max_depth: The most splits above a subgroup.
+        screened_out: How many other candidates were looked at in these data and set aside. Tests count them.
         correlated: Whether "metamob-ri" estimates a correlation of baseline and effect.
         residual: "common", or "by-trial" for a residual variance in each trial.
         tuning: Where a path stops: "bic", "aic", or the LASSO's lambda or boosting's step.
@@ -88,6 +90,7 @@ def metamob(
     require_choice("heterogeneity", heterogeneity, ("shared",))
     require_number("alpha", alpha, 0, 1)
     require_number("min_size", min_size, 2)
+    require_number("screened_out", screened_out, 0, whole=True)
     if max_depth is not None:
         require_number("max_depth", max_depth, 0, whole=True)
     if tuning == BY_TRIALS:

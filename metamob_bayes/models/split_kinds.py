@@ -75,9 +75,8 @@ def judge_splits(
     plain = np.array([math.erfc(abs(value) / math.sqrt(2)) for value in z])
     searched = plain * [1 if split.only_cut else _CUTS_SEARCHED for split in splits]
     by_prognosis = log_p + z**2 / 2 <= math.log(alpha)
-    p = _holm(
-        np.where(by_prognosis, searched, np.maximum(searched * len(options["moderators"]), np.exp(log_p)))
-    )
+    candidates = len(options["moderators"]) + options["screened_out"]
+    p = _holm(np.where(by_prognosis, searched, np.maximum(searched * candidates, np.exp(log_p))))
     return p, np.select([p <= alpha, plain > alpha], ["effect", "prognosis"], "unclear")
 
 

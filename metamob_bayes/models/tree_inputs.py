@@ -37,6 +37,7 @@ def tree_inputs(
         math.log(alpha) if alpha else -math.inf,
         float(options["min_size"]),
         min(MAX_SUBGROUPS if max_depth is None else int(max_depth), MAX_SUBGROUPS),
+        float(options["screened_out"]),
     )
     search = Search(
         structure, test, options["split_on"] == "effect", bucket(int(moderators.levels.max()), 16)

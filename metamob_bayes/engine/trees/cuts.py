@@ -103,7 +103,13 @@ def find_cuts(
         def unfinished(state: tuple[Cut, Cut, Array, Array]) -> Array:
             return (wanted & (state[0].gain >= worthwhile)).any() & (state[3] < MAX_REFITS)
 
-        cut = lax.while_loop(unfinished, refit, (cut, cut, jnp.full(nodes, -jnp.inf, float), jnp.int32(0)))[1]
+        first = cut, cut, jnp.full(nodes, -jnp.inf, float), jnp.int32(0)
+        _, cut, gain, _ = lax.while_loop(unfinished, refit, first)
+        if not search.effect_only:
+            uncut = loss.log_likelihood(parameters.predictor(search.stratum_cell(people, node)))
+            uncut = sum_by(jnp.where(scores.weight > 0, scores.weight * uncut, 0.0), node, nodes)
+            gain = 2 * (gain - uncut + loss.penalty(parameters.effect))
+        cut = cut._replace(gain=jnp.where(cut.gain < 0, -1.0, jnp.fmax(gain, 0.0)))
 
     left = goes_left(cut)
     signed = jnp.where(left, scores.weight, -scores.weight)

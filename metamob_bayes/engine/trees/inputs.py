@@ -36,6 +36,7 @@ class Limits(NamedTuple):
     log_alpha: Array
     min_size: Array
     max_depth: Array
+    screened_out: Array  # candidates that were looked at and set aside, which count as tested
 
 
 @dataclass(frozen=True)

@@ -91,7 +91,8 @@ def choose_moderators(
     log_p = jnp.where(tested & ~barred, log_p, jnp.inf)
     smallest, variables = log_p.min(0), jnp.arange(len(log_p), dtype=jnp.int32)[:, None]
     variable = jnp.where(log_p <= smallest * (1 - TIE), variables, len(log_p) - 1).min(0)
-    adjusted = jnp.where(smallest < jnp.inf, adjust_for_multiplicity(smallest, tested.sum(0)), jnp.inf)
+    tests = tested.sum(0) + limits.screened_out
+    adjusted = jnp.where(smallest < jnp.inf, adjust_for_multiplicity(smallest, tests), jnp.inf)
     return Choice(
         variable, jnp.where(variables == variable, statistic, 0.0).sum(0), adjusted, (tested & ~barred)[:, 0]
     )

@@ -30,6 +30,7 @@ class Splits(NamedTuple):
     rest_left: Array
     statistic: Array
     log_p: Array
+    gain: Array  # the fall in deviance
 
 
 class Tree(NamedTuple):
@@ -55,7 +56,7 @@ def seedling(search: Search, moderators: Moderators) -> Tree:
     """The tree with no split."""
     places, (variables, rows) = search.structure.subgroups, moderators.values.shape
     whole, real = jnp.zeros(places, jnp.int32), jnp.zeros(places)
-    splits = Splits(whole, whole, real, jnp.zeros((places, search.levels), bool), whole > 0, real, real)
+    splits = Splits(whole, whole, real, jnp.zeros((places, search.levels), bool), whole > 0, real, real, real)
     choice = Choice(whole, real, real, jnp.zeros(variables, bool))
     choices, fingerprints = jax.tree.map(
         lambda field: jnp.zeros((_PASSES_REMEMBERED + 1, *field.shape), field.dtype),
@@ -123,7 +124,14 @@ def grow(
             )
             left_levels = jnp.where(cut.known_levels, cut.left_levels, rest_left[:, None])
             record = Splits(
-                place, choice.variable, cut.threshold, left_levels, rest_left, choice.statistic, choice.log_p
+                place,
+                choice.variable,
+                cut.threshold,
+                left_levels,
+                rest_left,
+                choice.statistic,
+                choice.log_p,
+                cut.gain,
             )
             splits = choose(is_new, jax.tree.map(lambda field: take(field, parent), record), tree.splits)
             leaf = jnp.where(
