@@ -118,7 +118,10 @@ def _round_edges(values: Floats) -> Floats:
 def missing_information(imputations: Imputations) -> pd.DataFrame:
     trial, rows = imputations.incomplete._coded.trial.codes, {}
     for name in imputations._filled:
-        coding, observed, holes, imputed = _column(imputations, name)
+        try:
+            coding, observed, holes, imputed = _column(imputations, name)
+        except InputError:
+            continue  # Imputed elsewhere, and without a mean: dates, or free text.
         if coding.kind == "numeric":
             rows[name] = _information(observed, holes, imputed, trial)
         # The first of two labels only mirrors the second.

@@ -87,3 +87,12 @@ def test_a_person_absent_from_one_imputation_is_named():
     long = mb.Imputations.from_frames(completed_tables(), **ROLES).to_long()
     with pytest.raises(mb.InputError, match=r"Imputation 3 .* \.id = 100"):
         mb.Imputations.from_long(long.iloc[:-1], **ROLES)
+
+
+def test_the_summary_says_where_they_came_from_and_passes_over_dates():
+    tables = [t.assign(day=pd.to_datetime(t["visits"], unit="D")) for t in completed_tables()]
+    imputed = mb.Imputations.from_frames(tables, **ROLES)
+    assert "3 imputations (made elsewhere)" in repr(imputed)
+    assert imputed.missing_information.loc["y", "mean"] == pytest.approx(np.mean([t["y"] for t in tables]))
+    with pytest.raises(mb.InputError, match="made elsewhere"):
+        imputed.plot("traces")
