@@ -15,12 +15,17 @@ from metamob_bayes.data.columns import Codes, Floats
 from metamob_bayes.data.flags import (
     Flag,
     flag_imbalance,
+    flag_labels,
     flag_location,
     flag_outcome_sd,
     flag_scale,
     flag_trials,
+    flag_two_codes,
+    is_code,
+    is_numbering,
     suspect_codes,
 )
+from metamob_bayes.data.labels import match_labels, number_in
 from metamob_bayes.data.roles import Roles
 from metamob_bayes.data.summaries import Spread, balance_by_trial, spread_by_trial
 from metamob_bayes.errors import InputError
@@ -74,7 +79,12 @@ def audit_table(coded: CodedTable, roles: Roles, arms: Arms) -> Audit:
     trials = _trial_table(coded, spreads[roles.outcome]).set_axis(index)
     flags = list(_design_flags(coded, roles, trials, spreads[roles.outcome]))
     if coded.outcome.family in ("gaussian", "poisson"):
-        flags += _code_flags(roles.outcome, outcome, trial, names)
+        flags += _code_flags(roles.outcome, suspect_codes(outcome), outcome, trial, names)
+        if np.isin(outcome[~np.isnan(outcome)], (0, 1, 2)).all():
+            flags += flag_two_codes(roles.outcome, names, spreads[roles.outcome])
+    if len(arms.treated_labels) > 1:
+        arm = match_labels(coded.frame[roles.treatment], (arms.control, *arms.treated_labels))
+        flags += _label_code_flags(roles.treatment, arm.levels, arm.as_floats()[named], trial, names)
 
     for name in coded.frame.columns.drop(list(roles.by_column())):
         try:
@@ -91,10 +101,10 @@ def audit_table(coded: CodedTable, roles: Roles, arms: Arms) -> Audit:
         flags += flag_imbalance(name, names, z)
         if coding.kind == "numeric":
             spreads[name] = spread
-            flags += _code_flags(name, values, trial, names)
-            # The SD and mean of a 0/1 column follow its prevalence, not its units.
-            if np.any((values != 0) & (values != 1) & ~np.isnan(values)):
-                flags += flag_scale(name, names, spread)
+            flags += _number_flags(name, values, spread, trial, names)
+        else:
+            flags += flag_labels(coding, names, values, trial)
+            flags += _label_code_flags(name, coding.levels, values, trial, names)
 
     return Audit(
         arms=arms,
@@ -152,11 +162,43 @@ def _design_flags(coded: CodedTable, roles: Roles, trials: pd.DataFrame, outcome
         yield from flag_trials("all-events", column, names, everyone, f"everyone had the event, {finding}")
 
 
-def _code_flags(name: str, values: Floats, trial: Codes, names: tuple[str, ...]) -> Iterator[Flag]:
-    for code in suspect_codes(values):
+def _number_flags(
+    name: str, values: Floats, spread: Spread, trial: Codes, names: tuple[str, ...]
+) -> Iterator[Flag]:
+    if is_numbering(values, trial):
+        return
+    if codes := suspect_codes(values):
+        yield from _code_flags(name, codes, values, trial, names)
+        # The codes would otherwise show a second time, as a scale that differs.
+        values = np.where(np.isin(values, codes), np.nan, values)
+        spread = spread_by_trial(values, trial, len(names))
+    observed = values[~np.isnan(values)]
+    if np.isin(observed, (0, 1, 2)).all():
+        yield from flag_two_codes(name, names, spread)
+    # The SD and mean of a column with two values follow its prevalence, not its units.
+    elif np.any((observed > observed.min()) & (observed < observed.max())):
+        yield from flag_scale(name, names, spread)
+
+
+def _label_code_flags(
+    name: str, levels: tuple[str, ...], values: Floats, trial: Codes, names: tuple[str, ...]
+) -> Iterator[Flag]:
+    numbers = np.array([np.nan if (number := number_in(level)) is None else number for level in levels])
+    codes = suspect_codes(numbers)
+    if any(number_in(level) is None for level in levels):
+        codes = [number for number, level in zip(numbers.tolist(), levels, strict=True) if is_code(level)]
+    if codes:
+        rows = np.append(numbers, np.nan)[np.nan_to_num(values, nan=-1).astype(np.intp)]
+        yield from _code_flags(name, codes, rows, trial, names)
+
+
+def _code_flags(
+    name: str, codes: list[float], values: Floats, trial: Codes, names: tuple[str, ...]
+) -> Iterator[Flag]:
+    for code in codes:
         finding = (
-            f"{name!r} has the value {code}, far from its other values. "
-            f"If that means missing, mark it so (missing=['{code}'] of read_ipd)."
+            f"{name!r} has the value {code:g}, far from its other values. "
+            f"If that means missing, mark it so (missing=['{code:g}'] of read_ipd)."
         )
         where = np.bincount(trial[values == code], minlength=len(names)) > 0
         yield from flag_trials("missing-code", name, names, where, finding)

@@ -57,6 +57,11 @@ def test_tables_agree_with_pandas(frame):
         ("sex", lambda _: None, "absent"),
         ("height", lambda values: values / 100, "scale"),
         ("height", lambda values: values / 2.54, "scale"),
+        ("height", lambda values: values * 1.9, "scale"),
+        ("sex", lambda values: values.map({"f": "woman", "m": "man"}), "scale"),
+        ("sex", lambda values: values.mask(values.index == 150, "-99"), "missing-code"),
+        ("age", lambda values: values.mask(values.index == 150, 9999), "missing-code"),
+        ("age", lambda values: values.mask(values.index == 150, -8), "missing-code"),
         ("height", lambda values: values + 20 * (values.index % 2), "imbalance"),
         ("age", lambda values: values.mask(values.index == 150, -99), "missing-code"),
     ],
@@ -86,3 +91,28 @@ def test_unusable_columns_and_rows_do_not_stop_the_audit(frame):
         ("absent", "empty", tuple("abcd")),
         ("no-trial", "trial", ()),
     }
+
+
+def test_codings_that_differ_between_two_trials(frame):
+    frame = frame[frame["trial"] < "c"].copy()
+    rng, in_b = np.random.default_rng(1), frame["trial"] == "b"
+    frame["weight"] = rng.normal(75, 16, 200) * np.where(in_b, 2.2, 1)
+    frame["smoker"] = rng.integers(0, 2, 200) + in_b
+    assert findings(frame) == {("scale", name, ("a", "b")) for name in ("weight", "smoker")}
+
+
+def test_a_code_is_not_silently_an_arm(frame):
+    frame.loc[150, "treat"] = -99
+    assert findings(frame, control=0) == {("missing-code", "treat", ("b",))}
+
+
+def test_sound_columns_raise_no_alarm(frame):
+    rng, trial = np.random.default_rng(2), frame.index // 100
+    frame["subject"] = 1000 * trial + frame.index
+    frame["hospital"] = 100 * trial + rng.integers(0, 2 + 30 * trial)
+    frame["ward"] = frame["trial"] + rng.choice(["1", "2"], 400)
+    frame["contrast"] = rng.choice([-1, 1], 400)
+    frame["rare"] = 1 + (rng.random(400) < np.where(trial == 0, 0.02, 0.5))
+    frame["admissions"] = np.append(np.minimum(rng.poisson(1, 399), 5), 9)
+    frame["marker"] = rng.lognormal(0.3 * trial, 0.7)
+    assert findings(frame) == set()
