@@ -41,11 +41,18 @@ def _common(
 
 @app.command()
 def tree(
-    file: Annotated[Path, typer.Argument(help="A CSV or TSV file with one row per participant.")],
-    trial: Annotated[str, option("The column of trials or centres.", "COLUMN")],
+    files: Annotated[
+        list[Path],
+        typer.Argument(
+            help="CSV, TSV, Excel, SPSS, Stata, SAS or Parquet files with one row per participant."
+        ),
+    ],
     treatment: Annotated[str, option("The column of arms.", "COLUMN")],
     outcome: Annotated[str, option("The outcome column.", "COLUMN")],
     moderators: Annotated[str, option("The columns to split on.", "A,B,C")],
+    trial: Annotated[
+        str | None, option("The column of trials or centres. Left out, each file is a trial.", "COLUMN")
+    ] = None,
     adjust: Annotated[str, option("Covariates with one coefficient across subgroups.", "A,B,C")] = "",
     control: Annotated[str | None, option("The control arm, unless arms are 0 and 1.", "LABEL")] = None,
     family: Annotated[str | None, option("gaussian, binomial, poisson or survival.")] = None,
@@ -67,18 +74,26 @@ def tree(
     min_size: Annotated[int, option("The fewest people in a subgroup.")] = 20,
     max_depth: Annotated[int | None, option("The most splits above a subgroup.")] = None,
     categorical: Annotated[str, option("Columns whose numbers are labels.", "A,B,C")] = "",
+    numeric: Annotated[str, option("Columns with value labels whose codes are numbers.", "A,B,C")] = "",
     ordered: Annotated[
         list[str] | None, option("A column's levels in order. Repeatable.", "COLUMN=A,B,C")
     ] = None,
+    recode: Annotated[
+        list[str] | None, option("New values for a column's labels. Repeatable.", "COLUMN=OLD:NEW,...")
+    ] = None,
+    sheet: Annotated[
+        list[str] | None, option("A workbook's sheet. Repeat it if each trial has a sheet.", "NAME")
+    ] = None,
+    catalog: Annotated[Path | None, option("The SAS catalogue of value labels.", "FILE")] = None,
     missing: Annotated[str, option("Further codes for a missing value, such as -99.", "A,B,C")] = "",
     decimal: Annotated[str | None, option("The decimal mark, if the file leaves it in doubt.")] = None,
-    encoding: Annotated[str, option("The file's text encoding.")] = "utf-8-sig",
+    encoding: Annotated[str | None, option("The text encoding; UTF-8 unless the file declares one.")] = None,
     device: Annotated[str, option("cpu or gpu.")] = "cpu",
 ) -> None:
-    """Grow a subgroup tree from a file, and print it."""
-    _progress(f"Reading {file}")
+    """Grow a subgroup tree from one or more files, and print it."""
+    _progress(f"Reading {', '.join(map(str, files))}")
     ipd = read_ipd(
-        file,
+        files,
         trial=trial,
         treatment=treatment,
         outcome=outcome,
@@ -90,7 +105,12 @@ def tree(
         exposure=exposure,
         weights=weights,
         offset=offset,
+        columns=[*_items(moderators), *_items(adjust)],
         categorical=_items(categorical),
+        numeric=_items(numeric),
+        recode=_changes(recode or []),
+        sheet=sheet,
+        catalog=catalog,
         ordered=dict(map(_levels_in_order, ordered or ())),
         missing=_items(missing),
         decimal=decimal,
@@ -165,9 +185,21 @@ def _levels_in_order(text: str) -> tuple[str, list[str]]:
     return column.strip(), _items(levels)
 
 
+def _changes(options: list[str]) -> dict[str, dict[str, str]]:
+    changes: dict[str, dict[str, str]] = {}
+    for text in options:
+        column, _, listed = text.partition("=")
+        pairs = [item.partition(":") for item in _items(listed)]
+        if not pairs or not all(colon for _, colon, _ in pairs):
+            raise InputError(f"--recode {text!r} is incomplete. Write it as --recode sex=M:male,F:female.")
+        changes.setdefault(column.strip(), {}).update({old: new for old, _, new in pairs})
+    return changes
+
+
 def _in_command_terms(message: str) -> str:
     """Messages name Python's keywords. Here those are options."""
     keywords = "|".join(tree.__annotations__)
+    message = message.replace(" with columns=", "")  # The command reads only the columns that it uses.
 
     def as_option(found: re.Match[str]) -> str:
         return f"--{found[1].replace('_', '-')}{' ' * bool(found[2])}{found[2].strip('[]')}"

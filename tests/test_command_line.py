@@ -97,6 +97,8 @@ def test_a_real_trial(command, load_data, tmp_path):
         ("--split-on treatment", ["--split-on", "'effect'"]),
         ("--ordered group", ["--ordered group="]),
         ("--encoding latin-99", ["--encoding"]),
+        ("--sheet data", ["--sheet", "workbooks"]),
+        ("--recode x", ["--recode", "incomplete"]),
     ],
 )
 def test_a_mistake_is_explained_in_the_command_s_terms(command, file, mistake, words):
@@ -121,3 +123,18 @@ def test_a_whole_process_ends_with_its_status_and_no_traceback(file, name, code)
     assert process.returncode == code
     assert ("Split on x" in process.stdout) == (code == 0)
     assert re.fullmatch(r"Error: .*absent\.csv.*\n" if code else "", process.stderr)
+
+
+def test_one_file_per_trial_in_mixed_formats(command, tmp_path):
+    frame = four_trials()
+    paths = [
+        tmp_path / f"{name}.{'csv' if at % 2 else 'dta'}" for at, name in enumerate(frame["trial"].unique())
+    ]
+    for path, name in zip(paths, frame["trial"].unique(), strict=True):
+        part = frame.loc[frame["trial"] == name, ["treat", "y", "x"]]
+        if path.suffix == ".csv":
+            part.rename(columns=str.upper).to_csv(path, index=False)
+        else:
+            part.to_stata(path, write_index=False)
+    tree = mb.metamob(ipd_of(frame), ["x"])
+    assert command("tree", *paths, *ROLES[2:], "--moderators", "x") == (0, f"{tree}\n", "")

@@ -136,7 +136,7 @@ def test_thousands_separators_are_never_guessed(read):
         (CLEAN, {"categorical": ["drugs"]}, "Did you mean 'drug'"),
         (CLEAN, {"ordered": {"drug": ["None"]}}, "'drug' has 'Müsli'"),
         (CLEAN, {"ordered": {"drug": ["None", "none"]}}, "each level once"),
-        (CLEAN, {"name": "trials.xlsx"}, "only CSV"),
+        (CLEAN, {"name": "trials.rds"}, "Save it as CSV"),
         (CLEAN, {"encoding": "klingon"}, "not known"),
         (CLEAN.splitlines()[0], {}, "empty"),
         ("", {}, "empty"),

@@ -5,44 +5,39 @@ from __future__ import annotations
 import csv
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
-from metamob_bayes.data.columns import refuse_duplicates, shortened, unknown_column
+from metamob_bayes.data.columns import refuse_duplicates, shortened
+from metamob_bayes.data.files.layout import (
+    HEADER_WITHIN_ROWS,
+    header_score,
+    is_note,
+    key_of,
+    no_rows,
+    refuse_summary,
+)
+from metamob_bayes.data.files.stored import Stored, Table, Text
 from metamob_bayes.data.ipd import MAX_ROWS, too_many_rows
 from metamob_bayes.errors import InputError
 
 _DELIMITERS = ",;\t|"
-_HEADER_WITHIN_LINES = 100
 _ROWS_PER_CHUNK = 2_000
 _JOINER = "\0"
 
 
-@dataclass(frozen=True, eq=False)
-class TextTable:
-    """Cells are kept joined in chunks: a string object for each would take several times the file's size."""
-
-    delimiter: str
-    chunks: dict[str, list[str]]
-
-    def cells(self, name: str) -> list[str]:
-        return _JOINER.join(self.chunks[name]).split(_JOINER)
-
-
-def read_text_table(path: Path, encoding: str, expected: Sequence[str]) -> TextTable:
+def read_text_table(path: Path, encoding: str, expected: Sequence[str]) -> Table:
     """Read the table whose header holds the `expected` column names."""
     try:
         with path.open(encoding=encoding, newline="") as file:
-            return _split(_text_lines(file), expected)
+            return _split(path.name, _text_lines(file), expected)
     except UnicodeError as error:
         raise InputError(
             f"{path.name} is not {encoding} text. Save it as UTF-8 (in Excel, 'CSV UTF-8'), "
-            "or pass its encoding, such as encoding='cp1252' or encoding='utf-16'."
+            "or pass its encoding, such as encoding='cp1252' or encoding='utf-16'. "
+            "If it is not a text file, give it the extension of its format."
         ) from error
     except LookupError as error:
         raise InputError(f"encoding={encoding!r} is not known. Try 'utf-8', 'cp1252' or 'utf-16'.") from error
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
 
 
 def _text_lines(file: Iterable[str]) -> Iterator[str]:
@@ -52,41 +47,45 @@ def _text_lines(file: Iterable[str]) -> Iterator[str]:
         yield line
 
 
-def _split(lines: Iterator[str], expected: Sequence[str]) -> TextTable:
-    top = list(itertools.islice(lines, _HEADER_WITHIN_LINES))
+def _split(source: str, lines: Iterator[str], expected: Sequence[str]) -> Table:
+    top = list(itertools.islice(lines, HEADER_WITHIN_ROWS))
     start, delimiter = _find_header(top, expected)
     rows = _rows(itertools.chain(top[start:], lines), delimiter, start)
     _, header = next(rows)
     names = [cell.strip() for cell in header]
-    for name in expected:
-        if name not in names:
-            raise unknown_column(name, [known for known in names if known])
     refuse_duplicates([name for name in names if name])
 
-    body = _body(rows, header)
+    body = _body(_without_notes(rows, header), header)
+    # Cells are kept joined in chunks: a string object for each would take several times the file's size.
     columns: list[list[str]] = [[] for _ in names]
+    last: list[list[str]] = []
     while chunk := list(itertools.islice(body, _ROWS_PER_CHUNK)):
         # Lengths differ only by empty cells at the end of the header or of every row.
         for column, cells in zip(columns, zip(*chunk, strict=True), strict=False):
             column.append(_JOINER.join(cells))
-    if not columns[0]:
-        raise InputError("The file is empty below its header. Give one row for each participant.")
+        last = (last + chunk)[-HEADER_WITHIN_ROWS:]
+    if not last:
+        raise no_rows()
+    refuse_summary(last)
     chunks = {
         name or f"Unnamed: {position}": column
         for position, (name, column) in enumerate(zip(names, columns, strict=True))
         if name or any(joined.replace(_JOINER, "").strip() for joined in column)
     }
-    return TextTable(delimiter, chunks)
+
+    def stored(name: str) -> Stored:
+        return Stored(text=Text.of(_JOINER.join(chunks[name]).split(_JOINER)))
+
+    return Table(source, list(chunks), stored, delimiter)
 
 
 def _find_header(lines: list[str], expected: Sequence[str]) -> tuple[int, str]:
     """The first line, and the delimiter, that give most of the expected names; failing that, most cells."""
-    wanted = {name.strip().casefold() for name in expected}
+    wanted = {key_of(name) for name in expected}
     best, best_score = (0, ","), (0, 0)
     for position, line in enumerate(lines):
         for delimiter in _DELIMITERS:
-            cells = [cell.strip().strip('"').strip().casefold() for cell in line.split(delimiter)]
-            score = (len(wanted.intersection(cells)), sum(map(bool, cells)))
+            score = header_score((cell.strip().strip('"') for cell in line.split(delimiter)), wanted)
             if score > best_score:
                 best, best_score = (position, delimiter), score
         if best_score[0] == len(wanted):
@@ -111,13 +110,29 @@ def _rows(lines: Iterable[str], delimiter: str, skipped: int) -> Iterator[tuple[
         ) from error
 
 
+def _without_notes(
+    rows: Iterable[tuple[int, list[str]]], header: list[str]
+) -> Iterator[tuple[int, list[str]]]:
+    """Leaves out blank rows, repeats of the header, and notes that no data follow."""
+    notes = []
+    for numbered in rows:
+        row = numbered[1]
+        if row == header or not any(map(str.strip, row)):
+            continue
+        if (len(row) < 2 or not (row[0] and row[1])) and len(header) > 2 and is_note(row):
+            notes.append(numbered)
+            continue
+        if notes:
+            yield from notes
+            notes.clear()
+        yield numbered
+
+
 def _body(rows: Iterable[tuple[int, list[str]]], header: list[str]) -> Iterator[list[str]]:
     """The data rows. All must be equally long, since a cell too many or too few shifts values unseen."""
     named = max(position for position, name in enumerate(header) if name.strip()) + 1
-    width, count = 0, 0
-    for line, row in rows:
-        if row == header or not any(map(str.strip, row)):
-            continue
+    width = 0
+    for count, (line, row) in enumerate(rows, 1):
         if not width:
             width = max(len(row), named)
         overflows = len(row) > len(header) and any(map(str.strip, row[len(header) :]))
@@ -129,7 +144,6 @@ def _body(rows: Iterable[tuple[int, list[str]]], header: list[str]) -> Iterator[
                 "Give every row one cell for each column, put quotation marks around cells that contain the "
                 "separator, and remove notes below the table."
             )
-        count += 1
         if count > MAX_ROWS:
             raise too_many_rows()
         yield row
