@@ -191,7 +191,9 @@ def _changes(options: list[str]) -> dict[str, dict[str, str]]:
         column, _, listed = text.partition("=")
         pairs = [item.partition(":") for item in _items(listed)]
         if not pairs or not all(colon for _, colon, _ in pairs):
-            raise InputError(f"--recode {text!r} is incomplete. Write it as --recode sex=M:male,F:female.")
+            raise InputError(
+                f"--recode {text!r} is incomplete. Write it as --recode {column}=OLD:NEW,OLD:NEW."
+            )
         changes.setdefault(column.strip(), {}).update({old: new for old, _, new in pairs})
     return changes
 

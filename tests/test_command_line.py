@@ -98,7 +98,7 @@ def test_a_real_trial(command, load_data, tmp_path):
         ("--ordered group", ["--ordered group="]),
         ("--encoding latin-99", ["--encoding"]),
         ("--sheet data", ["--sheet", "workbooks"]),
-        ("--recode x", ["--recode", "incomplete"]),
+        ("--recode group", ["--recode", "incomplete"]),
     ],
 )
 def test_a_mistake_is_explained_in_the_command_s_terms(command, file, mistake, words):
