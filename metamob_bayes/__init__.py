@@ -15,7 +15,16 @@ from metamob_bayes.models.posterior.result import Posterior
 from metamob_bayes.models.posterior.sampling import posterior
 from metamob_bayes.models.risk import RiskModel, risk_model
 from metamob_bayes.models.tree import Tree
-from metamob_bayes.report import equation, model_text, plots, posterior_plot, posterior_text, tree_text  # noqa: F401  They register themselves.
+from metamob_bayes.report import (  # noqa: F401
+    equation,
+    model_text,
+    plots,
+    posterior_plot,
+    posterior_text,
+    reestimate_report,
+    tree_text,
+)
+from metamob_bayes.workflows.reestimation import Reestimate, reestimate
 from metamob_bayes.workflows.simulation import simulate
 
 __all__ = [
@@ -26,6 +35,7 @@ __all__ = [
     "MixedModel",
     "NodeModel",
     "Posterior",
+    "Reestimate",
     "RiskModel",
     "Tree",
     "effect_model",
@@ -34,6 +44,7 @@ __all__ = [
     "posterior",
     "priors",
     "read_ipd",
+    "reestimate",
     "risk_model",
     "simulate",
 ]

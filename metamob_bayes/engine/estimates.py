@@ -28,6 +28,13 @@ class CellSummary(NamedTuple):
     covariate_squares: Array  # of the covariates' part about its mean
 
 
+class BySubgroup(NamedTuple):
+    """Where each subgroup has random effects of its own."""
+
+    covariance: Array  # [subgroups, terms, terms]
+    effects: Array  # [subgroups, trials, terms]
+
+
 class Estimates(NamedTuple):
     """Coefficients come as each subgroup's intercept, then its effect, the covariates', and an average effect."""
 
@@ -51,6 +58,7 @@ class Estimates(NamedTuple):
     cells: CellSummary
     status: Array
     path: Path | None
+    by_subgroup: BySubgroup | None = None  # then `random_covariance` is its average over people
 
 
 def fit_model(structure: Structure, prior: CovariancePrior | None, rows: Rows) -> Estimates:

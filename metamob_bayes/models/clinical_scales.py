@@ -31,7 +31,7 @@ def absolute_effects(
     cases = Cases(place, sample.values, sample.offset, sample.trial.astype(np.intp))
     control, effect = (
         predictor.control(cases)[:, :periods],
-        predictor.effect(cases) - predictor.trial_effects[sample.trial],
+        predictor.effect(cases) - predictor.trial_effects[place, sample.trial],
     )
     information = (
         np.asarray(found.cells.weight)[:, :, :periods].sum((1, 2)) / float(found.sigma) ** 2 + 1e-300

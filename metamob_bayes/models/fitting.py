@@ -12,6 +12,7 @@ from metamob_bayes.engine.rows import Rows
 from metamob_bayes.errors import FitError
 from metamob_bayes.families import Family
 from metamob_bayes.models.inference import require_trials_to_spare
+from metamob_bayes.models.own_variances import with_own_variances
 from metamob_bayes.models.predictor import Indices
 from metamob_bayes.models.selection import BY_TRIALS, deviance_leaving_trials_out, refit_selected
 from metamob_bayes.models.specification import Specification, rows_of
@@ -53,6 +54,8 @@ def fit_sample(
         found = fit_rows(specification, rows, options)
     if options.get("refit_selected"):
         found = refit_selected(structure, prior, rows, found, device)
+    if place is not None and options["heterogeneity"] == "by-subgroup":
+        found = with_own_variances(specification, rows, found, place, device)
     return Fitted(specification, found)
 
 
@@ -63,7 +66,8 @@ def require_usable(specification: Specification, found: Estimates, sample: Sampl
             "Check that no column is a copy of the outcome, that there are more people than terms, and "
             "that weights count people."
         )
-    informed = found.se[specification.structure.subgroups] > 0 or not sample.treated.any()
+    subgroups = specification.structure.subgroups
+    informed = found.se[subgroups : 2 * subgroups].any() or not sample.treated.any()
     if not (informed and np.isfinite(found.estimate + found.se + found.log_likelihood).all()):
         advice = (
             "Look for extreme values with ipd.audit()."

@@ -11,10 +11,12 @@ from metamob_bayes.engine.rows import Rows
 from metamob_bayes.engine.trees.alternation import TreeEstimates, fit_tree
 from metamob_bayes.engine.trees.inputs import Copies
 from metamob_bayes.errors import InputError
-from metamob_bayes.models.fitting import Fitted, require_usable
+from metamob_bayes.models.fitting import Fitted, fit_sample, require_usable
 from metamob_bayes.models.nodes import Node, build_nodes
+from metamob_bayes.models.own_variances import with_own_variances
 from metamob_bayes.models.pool import Pool
 from metamob_bayes.models.pooled_fits import fit_imputations
+from metamob_bayes.models.pruning import pruned
 from metamob_bayes.models.specification import Specification, rows_of
 from metamob_bayes.models.stacking import stacked
 from metamob_bayes.models.tree_inputs import MAX_SUBGROUPS, moderator_codings, tree_inputs
@@ -36,8 +38,29 @@ def grow_tree(
     sample: Sample,
     test: str,
     options: Mapping[str, Any],
+    outcome: str,
+) -> Grown:
+    grown = _search(specification, rows, sample, test, options)
+    (specification, found), root = grown.fitted, grown.root
+    if len(root.places) == grown.found.leaves and options["heterogeneity"] == "shared":
+        return grown
+    require_usable(specification, found, sample, outcome)
+    place = root.place(sample.values, len(sample.trial))
+    if len(root.places) < grown.found.leaves:
+        return grown._replace(fitted=fit_sample(specification, rows, sample, options, place))
+    found = with_own_variances(specification, rows, found, place, find_device(options["device"]))
+    return grown._replace(fitted=Fitted(specification, found))
+
+
+def _search(
+    specification: Specification,
+    rows: Rows,
+    sample: Sample,
+    test: str,
+    options: Mapping[str, Any],
     copies: Copies | None = None,
 ) -> Grown:
+    """The root is pruned, but the estimates are still those of the whole tree."""
     search, rows, moderators, limits = tree_inputs(specification.structure, rows, sample, test, options)
     moderators, device = moderators._replace(copies=copies), find_device(options["device"])
     while True:
@@ -51,7 +74,9 @@ def grow_tree(
             )
         specification = _with_subgroups(specification, min(4 * search.structure.subgroups, MAX_SUBGROUPS))
         search = dataclasses.replace(search, structure=specification.structure)
-    root = build_nodes(found.splits, int(found.leaves), moderator_codings(sample, options), sample.values)
+    root = build_nodes(
+        pruned(search, found, options["prune"]), moderator_codings(sample, options), sample.values
+    )
     return Grown(Fitted(specification, found.estimates), root, found)
 
 
@@ -66,7 +91,7 @@ def grow_pooled_tree(
     stack, copies = stacked(imputations, first)
     rows, least = rows_of(specification, stack, options), 1.0
     while True:
-        grown = grow_tree(specification, rows, stack, test, options, copies)
+        grown = _search(specification, rows, stack, test, options, copies)
         require_usable(*grown.fitted, stack, imputations.roles.outcome)
         if _compares_arms(grown.root, stack, copies, specification.structure.stratified):
             break

@@ -15,7 +15,8 @@ from metamob_bayes.priors.covariance import EFFECT
 def inference(specification: Specification, found: Estimates, positions: Indices) -> Floats:
     """Estimate, SE and the 95% limits, a row for each of the engine's coefficients at `positions`."""
     estimate, se = np.asarray(found.estimate)[positions], np.asarray(found.se)[positions]
-    if found.interval is not None and (specification.integrates or specification.pooled):
+    is_final = specification.integrates or specification.pooled or found.by_subgroup is not None
+    if found.interval is not None and is_final:
         return np.column_stack([estimate, se, *(np.asarray(limit)[positions] for limit in found.interval)])
     margin = se * t_quantiles(complete_df(specification, found)[positions])
     return np.column_stack([estimate, se, estimate - margin, estimate + margin])

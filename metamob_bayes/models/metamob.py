@@ -1,12 +1,13 @@
 """Grow a metaMOB tree: find the subgroups that differ in outcome or in treatment effect, across trials."""
 
-from collections.abc import Sequence
-from typing import Literal
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
 
 import numpy as np
 
 from metamob_bayes.data import IPD, Imputations, Sample
 from metamob_bayes.data.columns import Floats, as_names
+from metamob_bayes.engine.rows import Rows
 from metamob_bayes.errors import InputError
 from metamob_bayes.families import NodeModel
 from metamob_bayes.models.arguments import require_choice, require_number
@@ -15,7 +16,7 @@ from metamob_bayes.models.completed import first_sample, table_of
 from metamob_bayes.models.design import Design
 from metamob_bayes.models.growth import grow_pooled_tree, grow_tree
 from metamob_bayes.models.selection import BY_TRIALS
-from metamob_bayes.models.specification import Baseline, specify
+from metamob_bayes.models.specification import Baseline, Specification, specify
 from metamob_bayes.models.terms import Column
 from metamob_bayes.models.tree import Tree
 from metamob_bayes.numerics.buckets import bucket
@@ -44,6 +45,8 @@ def metamob(
     min_size: float = 20,
     max_depth: int | None = None,
     screened_out: int = 0,
+    prune: str | None = None,
+    intervals: str = "search-adjusted",
     correlated: bool = False,
     residual: str = "common",
     tuning: str | float = "bic",
@@ -66,11 +69,13 @@ def metamob(
         test: "within-trial", or the paper's "classic". Only "mob" uses "classic" by default.
         split_on: "any" change in baseline or effect, or only a change in the treatment "effect".
         adjust: Covariates with one coefficient across subgroups. Rows that lack one are left out.
-        heterogeneity: "shared": the subgroups have the same random effects.
+        heterogeneity: "shared" random effects, or "by-subgroup" for independent ones with variances of their own.
         alpha: The level of each node's test, over all moderators and cuts.
         min_size: The fewest people in a subgroup.
         max_depth: The most splits above a subgroup.
         screened_out: How many other candidates were looked at in these data and set aside. Tests count them.
+        prune: "aic" or "bic" cuts the grown tree back to the subtree that is best by that criterion.
+        intervals: "search-adjusted" allows for the search that found each subgroup, and "plain" does not.
         correlated: Whether "metamob-ri" estimates a correlation of baseline and effect.
         residual: "common", or "by-trial" for a residual variance in each trial.
         tuning: Where a path stops: "bic", "aic", or the LASSO's lambda or boosting's step.
@@ -87,7 +92,14 @@ def metamob(
     test = test or ("classic" if model == "mob" else "within-trial")
     require_choice("test", test, ("within-trial", "classic"))
     require_choice("split_on", split_on, ("any", "effect"))
-    require_choice("heterogeneity", heterogeneity, ("shared",))
+    require_choice("heterogeneity", heterogeneity, ("shared", "by-subgroup"))
+    if heterogeneity == "by-subgroup" and model == "mob":
+        raise InputError(
+            "model='mob' has no random effects to vary by subgroup. Choose another, or leave heterogeneity= out."
+        )
+    if prune is not None:
+        require_choice("prune", prune, ("aic", "bic"))
+    require_choice("intervals", intervals, ("search-adjusted", "plain"))
     require_number("alpha", alpha, 0, 1)
     require_number("min_size", min_size, 2)
     require_number("screened_out", screened_out, 0, whole=True)
@@ -102,23 +114,11 @@ def metamob(
 
     sample = first_sample(ipd, adjust, moderators)
     require_size(len(sample.trial), len(moderators))
-    trials = bucket(len(sample.trials.levels), 16)
-    specification, rows = specify(
-        ipd,
-        sample,
-        Design(tuple(Column(sample.codings[name]) for name in adjust)),
-        options,
-        baseline=MODELS[model][0],
-        random_effect=MODELS[model][1],
-        trials=trials,
-        # Large data grow large trees, but every place in the table costs time for each trial.
-        subgroups=bucket(min(row_capacity(len(sample.trial)) // 128, 1024, 32_768 // trials), 32),
-        without_random_terms="model='mob'",
-    )
+    specification, rows = specify_tree(ipd, sample, options)
     (specification, estimates), root, found, pool = (
         grow_pooled_tree(ipd, specification, sample, test, options)
         if isinstance(ipd, Imputations)
-        else grow_tree(specification, rows, sample, test, options)
+        else grow_tree(specification, rows, sample, test, options, ipd.roles.outcome)
     )
     names = sorted(moderators)
     could_split = max_depth != 0
@@ -144,6 +144,26 @@ def metamob(
             and (lacking := _trials_without(sample.values[name], sample))
         },
         rounds=int(found.rounds),
+        pruned=int(found.leaves) - len(root.places),
+    )
+
+
+def specify_tree(
+    ipd: IPD | Imputations, sample: Sample, options: Mapping[str, Any], leaves: int = 1
+) -> tuple[Specification, Rows]:
+    trials, (baseline, random_effect) = bucket(len(sample.trials.levels), 16), MODELS[options["model"]]
+    # Large data grow large trees, but every place in the table costs time for each trial.
+    likely = min(row_capacity(len(sample.trial)) // 128, 1024, 32_768 // trials)
+    return specify(
+        ipd,
+        sample,
+        Design(tuple(Column(sample.codings[name]) for name in options["adjust"])),
+        options,
+        baseline=baseline,
+        random_effect=random_effect,
+        trials=trials,
+        subgroups=bucket(max(likely, leaves), 32),
+        without_random_terms="model='mob'",
     )
 
 

@@ -73,7 +73,7 @@ class MixedModel(Model):
         columns = {"n_control": people[:, 0], "n_treated": people[:, 1]}
         if self.ipd.family != "survival":
             columns["baseline"] = predictor.trial_baselines[0, :count, 0]
-        columns["effect"] = predictor.effects[0] + predictor.trial_effects[:count]
+        columns["effect"] = predictor.effects[0] + predictor.trial_effects[0, :count]
         if self._specification.structure.linear:
             columns["sigma"] = self._estimates.sigma * np.sqrt(self._estimates.trial_scale[:count])
         return pd.DataFrame(columns, pd.Index(trials.levels, name=trials.name))

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from metamob_bayes.data import Coding
 from metamob_bayes.data.columns import Floats
-from metamob_bayes.engine.trees.partitioning import Splits
+from metamob_bayes.models.pruning import Pruned
 
 
 class Wording(NamedTuple):
@@ -30,6 +30,7 @@ class Split:
     missing_seen: bool  # in the fitted data
     statistic: float
     log_p: float
+    margin: float  # the deviance by which it outlasted pruning
 
     @property
     def only_cut(self) -> bool:
@@ -114,15 +115,16 @@ class Node:
         return places
 
 
-def build_nodes(splits: Splits, leaves: int, codings: Sequence[Coding], values: Mapping[str, Floats]) -> Node:
+def build_nodes(table: Pruned, codings: Sequence[Coding], values: Mapping[str, Floats]) -> Node:
     """The root, from the engine's table. A split's right child is at the split's own place."""
+    splits, leaves, _ = table
     parents = splits.parent[:leaves].tolist()
     latest = {0: Node((0,), 0)}
     before: list[tuple[Node, Split]] = []
     for place in range(1, leaves):
         variable = int(splits.variable[place])
         split, parent = (
-            _split_at(splits, place, codings[variable], values[codings[variable].name]),
+            _split_at(table, place, codings[variable], values[codings[variable].name]),
             latest[parents[place]],
         )
         before.append((parent, split))
@@ -140,10 +142,11 @@ def build_nodes(splits: Splits, leaves: int, codings: Sequence[Coding], values: 
     return latest[0]
 
 
-def _split_at(splits: Splits, place: int, coding: Coding, values: Floats) -> Split:
+def _split_at(table: Pruned, place: int, coding: Coding, values: Floats) -> Split:
+    splits = table.splits
     threshold = float(splits.threshold[place])
     rest = bool(splits.rest_left[place]), bool(np.isnan(values).any())
-    evidence = float(splits.statistic[place]), float(splits.log_p[place])
+    evidence = float(splits.statistic[place]), float(splits.log_p[place]), float(table.margin[place])
     if coding.kind == "numeric":
         return Split(coding, threshold, _wording(threshold, values), None, *rest, *evidence)
     if is_unordered(coding):

@@ -37,12 +37,12 @@ class Predictor:
     baselines: Floats  # [subgroups, periods]
     effects: Floats  # [subgroups]
     trial_baselines: Floats  # [subgroups, trials, periods]
-    trial_effects: Floats  # [trials]: departures from the average
-    trial_covariance: Floats  # [2, 2]: of a new trial's baseline and effect
+    trial_effects: Floats  # [subgroups, trials]: departures from the average
+    trial_covariance: Floats  # [subgroups, 2, 2]: of a new trial's baseline and effect
 
     def effect(self, cases: Cases) -> Floats:
         """On the link scale."""
-        in_trial = 0.0 if cases.trial is None else self.trial_effects[cases.trial]
+        in_trial = 0.0 if cases.trial is None else self.trial_effects[cases.place, cases.trial]
         return (
             self.effects[cases.place]
             + in_trial
@@ -71,7 +71,7 @@ class Predictor:
         predictor = self.control(cases) + (arm * self.effect(cases))[:, None]
         if not new_trial or self.family.mean is None:
             return self.outcome(predictor)
-        (baseline, shared), (_, effect) = self.trial_covariance
+        (baseline, shared), (_, effect) = np.moveaxis(self.trial_covariance[cases.place], 0, 2)
         spread = np.sqrt(np.maximum(baseline + arm * (2 * shared + effect), 0))[:, None]
         parts = (
             weight * self.outcome(predictor + node * spread)
@@ -84,9 +84,13 @@ def predictor_of(specification: Specification, found: Estimates) -> Predictor:
     structure, terms = specification.structure, list(specification.structure.random_terms)
     estimate, periods = np.asarray(found.estimate), max(len(specification.live_periods), 1)
     slopes, later = np.split(estimate[2 * structure.subgroups : -1], [len(specification.design.names)])
-    covariance, random = np.zeros((2, 2)), np.zeros((structure.trials, 2))
+    covariance, random = (
+        np.zeros((structure.subgroups, 2, 2)),
+        np.zeros((structure.subgroups, structure.trials, 2)),
+    )
     if terms:
-        covariance[np.ix_(terms, terms)], random[:, terms] = found.random_covariance, found.random_effects
+        own = found.by_subgroup or (found.random_covariance, found.random_effects)
+        covariance[:, np.array(terms)[:, None], terms], random[..., terms] = own
     population = np.asarray(found.population_baselines)[:, :periods]
     if structure.stratified:
         weight = np.asarray(found.cells.weight).sum(3)[..., :periods]
@@ -97,7 +101,7 @@ def predictor_of(specification: Specification, found: Estimates) -> Predictor:
         )
     else:
         population = population + np.concatenate([[0.0], later[: periods - 1]])
-        by_trial = population[:, None] + random[:, BASELINE, None]
+        by_trial = population[:, None] + random[..., BASELINE, None]
     effects = estimate[structure.subgroups : 2 * structure.subgroups]
     return Predictor(
         structure.family,
@@ -106,7 +110,7 @@ def predictor_of(specification: Specification, found: Estimates) -> Predictor:
         population,
         effects,
         by_trial,
-        random[:, EFFECT],
+        random[..., EFFECT],
         covariance,
     )
 

@@ -19,7 +19,7 @@ from metamob_bayes.models.tabulating import Tabulating
 from metamob_bayes.numerics.status import Status
 from metamob_bayes.priors.covariance import BASELINE, EFFECT, CovariancePrior
 
-_ZERO = 1e-6
+ZERO_TAU = 1e-6
 """REML and ML approach tau = 0 without reaching it. Below this, in residual SDs, it is zero."""
 
 
@@ -191,7 +191,7 @@ class Model(Tabulating):
         if term not in terms:
             return None
         tau = math.sqrt(self._estimates.random_covariance[terms.index(term), terms.index(term)])
-        return 0.0 if self.prior is None and tau < _ZERO * float(self._estimates.sigma) else tau
+        return 0.0 if self.prior is None and tau < ZERO_TAU * float(self._estimates.sigma) else tau
 
 
 def as_count(people: Any) -> Any:

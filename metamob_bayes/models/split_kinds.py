@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from metamob_bayes.data.columns import Floats
-from metamob_bayes.engine.estimates import CellSummary
+from metamob_bayes.engine.estimates import Estimates
 from metamob_bayes.models.nodes import Node, Split
 from metamob_bayes.models.rubin import combine
 
@@ -17,14 +17,30 @@ _CUTS_SEARCHED = 5
 """The choice of a cut counts as this many tests. Simulation of smooth prognostic effects sets it."""
 
 
-def effect_differences(
-    nodes: Sequence[Node], cells: CellSummary, unit_variance: bool
-) -> tuple[Floats, Floats]:
-    """For each split: the effect on the right less that on the left, and its variance.
+class Differences(NamedTuple):
+    """For each split, the effect on the right less that on the left. All is NaN if no trial spans it."""
 
-    The sides are compared inside each trial, from the effects in their leaves, and the trials are
-    pooled by precision. Both are NaN if no trial has both arms on both sides.
-    """
+    estimate: Floats
+    variance: Floats  # given the trials
+    sides: Floats  # [2, splits]: the part of it that is each side's
+    between: Floats  # what the subgroups' own heterogeneity adds
+    trials: Floats
+
+
+class Contrasts(NamedTuple):
+    """The same, pooled over any imputations."""
+
+    estimate: Floats
+    z: Floats  # in these trials
+    general_z: Floats  # in the average trial. It is `z` where the subgroups share their heterogeneity.
+    pull: Floats  # [2, splits]: how far a side's effect moves with one unit of `z`
+
+
+def effect_differences(
+    nodes: Sequence[Node], found: Estimates, unit_variance: bool, random_effect: bool
+) -> Differences:
+    """The sides are compared inside each trial, from the effects in their leaves. Trials are pooled by precision."""
+    cells = found.cells
     weight, response = np.asarray(cells.informative_weight), np.asarray(cells.response)
     squares, df = (
         np.asarray(cells.squares).sum((0, 2)),
@@ -44,24 +60,45 @@ def effect_differences(
         difference = np.where(information > 0, information * (effect[1] - effect[0]), 0).sum(
             1
         ) / information.sum(1)
-        return difference, 1 / information.sum(1)
+        overall, between = information.sum(1), np.zeros(len(nodes))
+        if found.by_subgroup is not None and random_effect:
+            spread = (
+                sides
+                @ (np.asarray(found.by_subgroup.covariance)[:, -1, -1:] * precision.sum(2) ** 2)
+                / total**2
+            )
+            between = np.where(information > 0, information**2 * spread.sum(0), 0).sum(1) / overall**2
+        return Differences(difference, 1 / overall, 1 / total.sum(2), between, (information > 0).sum(1))
 
 
-def pooled_differences(each: Sequence[tuple[Floats, Floats]]) -> tuple[Floats, Floats]:
-    """The differences and their z statistics, from the `effect_differences` of one fit or of each imputation."""
-    differences, variances = zip(*each, strict=True)
-    if len(each) == 1:
-        return differences[0], differences[0] / np.sqrt(variances[0])
-    from scipy.special import ndtri, stdtr
+def contrasts(each: Sequence[Differences]) -> Contrasts:
+    """From the differences in one fit, or in each imputation."""
+    mean = Differences._make(np.mean(parts, axis=0) for parts in zip(*each, strict=True))
+    variance, df = mean.variance, np.full(len(mean.estimate), np.inf)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        if len(each) > 1:
+            rubin = combine([one.estimate for one in each], [one.variance for one in each], math.inf)
+            variance, df = rubin.se**2, rubin.df
+        general = variance + mean.between
+        general_df = general**2 / (variance**2 / df + mean.between**2 / np.maximum(mean.trials - 1, 1))
+        return Contrasts(
+            mean.estimate,
+            _as_normal(mean.estimate / np.sqrt(variance), df),
+            _as_normal(mean.estimate / np.sqrt(general), general_df),
+            mean.sides / mean.variance * np.sqrt(variance),
+        )
 
-    with np.errstate(invalid="ignore"):
-        rubin = combine(differences, variances, math.inf)
-        t = rubin.estimate / rubin.se
-    return rubin.estimate, np.sign(t) * np.minimum(-ndtri(stdtr(rubin.df, -np.abs(t))), np.abs(t))
+
+def _as_normal(t: Floats, df: Floats) -> Floats:
+    if not np.isfinite(df).any():
+        return t
+    from scipy.special import ndtri, stdtr  # Slow to import, and a plain tree does without it.
+
+    return np.sign(t) * np.minimum(-ndtri(stdtr(df, -np.abs(t))), np.abs(t))
 
 
 def judge_splits(
-    splits: Sequence[Split], z: Floats, options: Mapping[str, Any]
+    splits: Sequence[Split], found: Contrasts, options: Mapping[str, Any]
 ) -> tuple[Floats, NDArray[np.str_]]:
     """Each split's p-value for a difference in effect, and its kind.
 
@@ -70,17 +107,20 @@ def judge_splits(
     for the search over moderators.
     """
     log_p, alpha = np.array([split.log_p for split in splits]), options["alpha"]
-    if options["split_on"] == "effect" or not splits:
-        return np.exp(log_p), np.full(len(z), "effect")
-    plain = np.array([math.erfc(abs(value) / math.sqrt(2)) for value in z])
-    searched = plain * [1 if split.only_cut else _CUTS_SEARCHED for split in splits]
+    if not splits or (options["split_on"] == "effect" and options["heterogeneity"] == "shared"):
+        return np.exp(log_p), np.full(len(splits), "effect")
+    z = found.z
+    plain, general = (
+        np.array([math.erfc(abs(value) / math.sqrt(2)) for value in one]) for one in (z, found.general_z)
+    )
+    searched = general * [1 if split.only_cut else _CUTS_SEARCHED for split in splits]
     by_prognosis = log_p + z**2 / 2 <= math.log(alpha)
     candidates = len(options["moderators"]) + options["screened_out"]
-    p = _holm(np.where(by_prognosis, searched, np.maximum(searched * candidates, np.exp(log_p))))
+    p = holm(np.where(by_prognosis, searched, np.maximum(searched * candidates, np.exp(log_p))))
     return p, np.select([p <= alpha, plain > alpha], ["effect", "prognosis"], "unclear")
 
 
-def _holm(p: Floats) -> Floats:
+def holm(p: Floats) -> Floats:
     """P-values adjusted for their number. NaN stays NaN."""
     order = np.argsort(p)
     adjusted = np.empty_like(p)

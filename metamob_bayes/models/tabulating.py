@@ -54,10 +54,17 @@ class Tabulating(Predicting):
         return self._pool.predictor(fitted) if self._pool else predictor_of(*fitted)
 
     def _effect_columns(
-        self, positions: Indices, places: Indices, among: Callable[[Sample], Mask] | None = None
+        self,
+        positions: Indices,
+        places: Indices,
+        among: Callable[[Sample], Mask] | None = None,
+        widen: Callable[[Floats], Floats] | None = None,
     ) -> dict[str, Floats]:
         """The effects at the engine's `positions`, which belong to the subgroups at `places`, on every scale."""
         effect, se, lower, upper = inference(self._specification, self._estimates, positions).T
+        if widen is not None:
+            down, up = widen(np.array([effect - lower, upper - effect]))
+            lower, upper = lower - down, upper + up
         columns = {
             "effect": effect,
             "se": se,

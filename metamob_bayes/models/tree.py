@@ -1,5 +1,6 @@
 """A fitted subgroup tree."""
 
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -10,9 +11,10 @@ from metamob_bayes.data import Coding, Imputations
 from metamob_bayes.data.columns import Floats
 from metamob_bayes.models.nodes import Node
 from metamob_bayes.models.predictor import Cases, Indices
-from metamob_bayes.models.result import Model, as_count
+from metamob_bayes.models.result import ZERO_TAU, Model, as_count
+from metamob_bayes.models.search_allowance import widening
 from metamob_bayes.models.specification import rows_of
-from metamob_bayes.models.split_kinds import effect_differences, judge_splits, pooled_differences
+from metamob_bayes.models.split_kinds import Contrasts, contrasts, effect_differences, judge_splits
 from metamob_bayes.models.tree_inputs import TreeInputs, tree_inputs
 
 
@@ -28,6 +30,8 @@ class Tree(Model):
     """The moderators that some trials never recorded, each with those trials."""
     rounds: int
     """How often the mixed model was fitted."""
+    pruned: int
+    """How many splits pruning took away."""
 
     @property
     def splits(self) -> pd.DataFrame:
@@ -38,14 +42,11 @@ class Tree(Model):
         differs across the split (`p_effect`), "prognosis" if there is no sign of that, and "unclear"
         if the sign does not outlast the allowance for the search.
         """
-        nodes = [node for node in self.root.walk() if node.split]
+        nodes, found = self._split_nodes, self._contrasts
         splits = [node.split for node in nodes if node.split]
         people = np.asarray(self._estimates.people).sum((1, 2))
         log_p = np.array([split.log_p for split in splits])
-        binary = self._family is not None and self._family.outcome == "binary"
-        fits = [member.estimates for member in self._pool.members] if self._pool else [self._estimates]
-        difference, z = pooled_differences([effect_differences(nodes, found.cells, binary) for found in fits])
-        p_effect, kind = judge_splits(splits, z, self._options)
+        p_effect, kind = judge_splits(splits, found, self._options)
         return pd.DataFrame(
             {
                 "variable": np.array([split.coding.name for split in splits], object),
@@ -60,14 +61,14 @@ class Tree(Model):
                 "depth": np.array([node.depth for node in nodes], int),
                 "missing": np.array(["left" if split.missing_left else "right" for split in splits], object),
                 "kind": kind,
-                "effect_difference": difference,
+                "effect_difference": found.estimate,
                 "p_effect": p_effect,
             }
         )
 
     @property
     def subgroups(self) -> pd.DataFrame:
-        """A row per leaf, left to right. The 95% intervals allow for tau, but take the tree as given.
+        """A row per leaf, left to right. The 95% intervals allow for tau and for the search that found the leaf.
 
         `effect` is on the link scale. For events there is also its `ratio`, the risk or rate in each arm
         (`control`, `treated`), and their `difference`, with intervals.
@@ -75,11 +76,49 @@ class Tree(Model):
         places = np.array(self.root.places)
         people = as_count(np.asarray(self._estimates.people)[places].sum(1))
         rules = [node.rule for node in self.root.walk() if not node.split]
-        effects = self._effect_columns(self._specification.structure.subgroups + places, places)
+        effects = self._effect_columns(
+            self._specification.structure.subgroups + places, places, widen=self._widening
+        )
         arms = {"n_control": people[:, 0], "n_treated": people[:, 1]}
         if self.ipd.family != "survival":
             arms["baseline"] = self._estimates.estimate[places]
-        return pd.DataFrame({"rule": rules, "n": people.sum(1)} | effects | arms, copy=False)
+        return pd.DataFrame(
+            {"rule": rules, "n": people.sum(1)} | effects | arms | self._own_variation(places), copy=False
+        )
+
+    def _own_variation(self, places: Indices) -> dict[str, Floats]:
+        if self._estimates.by_subgroup is None:
+            return {}
+        structure, covariance = (
+            self._specification.structure,
+            np.asarray(self._estimates.by_subgroup.covariance)[places],
+        )
+        taus = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2)).T
+        taus *= self.prior is not None or taus > ZERO_TAU * self._estimates.sigma
+        columns = {f"tau{term}": values for term, values in zip(structure.random_terms, taus, strict=True)}
+        if structure.correlated:
+            product = taus.prod(0)
+            columns["rho"] = (covariance[:, 0, 1] / np.where(product > 0, product, np.nan)).clip(-1, 1)
+        return columns
+
+    def _widening(self, margins: Floats) -> Floats:
+        """By [side, leaf], left to right."""
+        if self._options["intervals"] == "plain" or self.root.split is None:
+            return np.zeros(margins.shape)
+        found, places = self._contrasts, list(self.root.places)
+        by_place = margins[:, np.argsort(places)]
+        return widening(self._split_nodes, found.z, found.pull, self._options["alpha"], by_place)[:, places]
+
+    @property
+    def _split_nodes(self) -> list[Node]:
+        return [node for node in self.root.walk() if node.split]
+
+    @functools.cached_property
+    def _contrasts(self) -> Contrasts:
+        binary = self._family is not None and self._family.outcome == "binary"
+        nodes, random_effect = self._split_nodes, self._specification.structure.random_effect
+        fits = [member.estimates for member in self._pool.members] if self._pool else [self._estimates]
+        return contrasts([effect_differences(nodes, found, binary, random_effect) for found in fits])
 
     @property
     def coefficients(self) -> pd.DataFrame:

@@ -209,6 +209,8 @@ def _variation(fit: Model, write: Notation) -> list[str]:
             f"Across trials, {' and '.join(spreads)}{correlation}. "
             f"For the population, set {'both' if len(spreads) == 2 else 'it'} to 0."
         )
+    if fit._estimates.by_subgroup is not None:
+        sentences.append("Each subgroup has random effects of its own. The SDs shown are averages over them.")
     if structure.stratified:
         sentences.append("Each trial has a baseline of its own. The one shown is the population's.")
     if structure.linear and fit.sigma is not None:

@@ -38,7 +38,7 @@ def risk_model_plot(fit: RiskModel, ax: Any) -> Any:
     strata = fit.strata()
     decimals = decimals_for((strata["score_to"].max() - strata["score_from"].min()) / 10)
     labels = [span(row["score_from"], row["score_to"], decimals) for row in strata.to_dict("records")]
-    ax = _effects(fit, ax, labels, strata)
+    ax = effects_plot(fit, ax, labels, strata)
     ax.set_ylabel("Risk score")
     return ax
 
@@ -46,7 +46,7 @@ def risk_model_plot(fit: RiskModel, ax: Any) -> Any:
 @plot_of.register
 def tree_plot(tree: Tree, ax: Any) -> Any:
     subgroups = tree.subgroups
-    return _effects(tree, ax, [wrapped_rule(rule) for rule in subgroups["rule"]], subgroups)
+    return effects_plot(tree, ax, [wrapped_rule(rule) for rule in subgroups["rule"]], subgroups)
 
 
 def wrapped_rule(rule: str, width: int = 40) -> str:
@@ -61,7 +61,7 @@ def wrapped_rule(rule: str, width: int = 40) -> str:
     return "\n".join(textwrap.fill(line, width + 5) for line in lines)
 
 
-def _effects(fit: Model, ax: Any, labels: Sequence[str], effects: pd.DataFrame) -> Any:
+def effects_plot(fit: Model, ax: Any, labels: Sequence[str], effects: pd.DataFrame) -> Any:
     labels = [f"{label}\n(n = {count(people)})" for label, people in zip(labels, effects["n"], strict=True)]
     arms = f"{fit.ipd.roles.treatment} = {fit.ipd.arms.treated} against {fit.ipd.arms.control}"
     if fit.ratio_name is None:

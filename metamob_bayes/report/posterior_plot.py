@@ -8,7 +8,7 @@ from metamob_bayes.models.posterior.result import Posterior
 from metamob_bayes.models.result import plot_of
 from metamob_bayes.models.tree import Tree
 from metamob_bayes.report.drawing import BLUE
-from metamob_bayes.report.plots import _effects, wrapped_rule
+from metamob_bayes.report.plots import effects_plot, wrapped_rule
 
 
 @plot_of.register
@@ -20,7 +20,7 @@ def posterior_plot(post: Posterior, ax: Any) -> Any:
         labels = [wrapped_rule(rule) for rule in effects["rule"]]
     else:
         effects, labels = post.average_effect.to_frame().T.assign(n=post.n), ["Average effect"]
-    ax = _effects(post.fit, ax, labels, effects)
+    ax = effects_plot(post.fit, ax, labels, effects)
     for row, draws in enumerate(post._effect_draws.values()):
         # The tails can be so long that they would set the bandwidth and the axis.
         low, lower_quartile, upper_quartile, high = np.quantile(draws, [0.005, 0.25, 0.75, 0.995])

@@ -21,6 +21,7 @@ from metamob_bayes.report.formatting import (
     table,
     wrapped,
 )
+from metamob_bayes.report.prior_text import conflict_notes
 from metamob_bayes.report.sections import heading
 
 
@@ -118,7 +119,7 @@ def _check_sentences(post: Posterior) -> list[str]:
 
 
 def _notes(post: Posterior) -> list[str]:
-    fit, notes = post.fit, []
+    fit, notes = post.fit, conflict_notes(post.fit, post.prior)
     if fit.dropped:
         notes.append(
             f"Dropped as constant or collinear with the trials or earlier terms: {', '.join(fit.dropped)}."

@@ -3,7 +3,7 @@
 import numpy as np
 
 from metamob_bayes.models.result import Model, summary_of
-from metamob_bayes.priors.covariance import EFFECT
+from metamob_bayes.priors.covariance import EFFECT, CovariancePrior
 from metamob_bayes.report.formatting import fixed, p_value, paragraphs, table, wrapped
 from metamob_bayes.workflows.few_trials.comparison import outcome_of
 from metamob_bayes.workflows.few_trials.conflict import FALSE_ALARMS, conflicts
@@ -13,10 +13,10 @@ _ROWS_SHOWN = 12
 _NEAR_PEAK = 0.05
 
 
-def conflict_notes(fit: Model) -> list[str]:
-    """A sentence for each tau whose prior the data conflict with."""
+def conflict_notes(fit: Model, prior: CovariancePrior | None = None) -> list[str]:
+    """A sentence for each tau whose prior the data conflict with. By default the prior is the fit's."""
     notes = []
-    for term, more, p in conflicts(fit):
+    for term, more, p in conflicts(fit, prior):
         subject, harm = (
             ("effects", "intervals") if term == EFFECT else ("baselines", "the baseline's interval")
         )

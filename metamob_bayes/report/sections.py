@@ -136,7 +136,8 @@ def variation_lines(fit: Model) -> list[str]:
     structure = specification.structure
     named = {"tau1 (effect)": fit.tau1, "tau0 (baseline)": fit.tau0, "rho": fit.rho}
     spreads = [f"{name} = {value:.3g}" for name, value in named.items() if value is not None]
-    lines = [f"Between trials: {', '.join(spreads)}."] * bool(spreads)
+    averaged = ", averaged over the subgroups' own" * (fit._estimates.by_subgroup is not None)
+    lines = [f"Between trials{averaged}: {', '.join(spreads)}."] * bool(spreads)
     if structure.linear:
         lines.append(
             f"Residual SD: {fit.sigma:.3g}{' (each trial has its own)' * structure.residual_by_trial}."
@@ -166,6 +167,8 @@ def variation_lines(fit: Model) -> list[str]:
     if specification.integrates:
         wider = "" if structure.selection else ", so they are wider than the standard errors imply"
         lines.append(f"Intervals integrate over tau{wider}.")
+    elif averaged:
+        lines.append("Intervals use t, with one df fewer than the subgroup has trials.")
     elif structure.random_terms:
         df = between_trial_df(fit._specification, fit._estimates, structure.random_terms[-1])
         reason = "With so few trials this prior has no proper posterior. " * (fit.prior is not None)

@@ -1,9 +1,11 @@
 """The printed summary of a tree."""
 
+import pandas as pd
+
 from metamob_bayes.models.nodes import Node
 from metamob_bayes.models.result import summary_of
 from metamob_bayes.models.tree import Tree
-from metamob_bayes.report.formatting import count, p_value, paragraphs, some, table, wrapped
+from metamob_bayes.report.formatting import count, p_value, paragraphs, plural, some, table, wrapped
 from metamob_bayes.report.sections import effect_cells, heading, note_lines, term_lines, variation_lines
 
 _NAMES = {"metamob-si": "metaMOB-SI", "metamob-ri": "metaMOB-RI", "mob-ri": "MOB-RI", "mob": "MOB"}
@@ -21,11 +23,16 @@ def tree_summary(tree: Tree) -> str:
     settings = (
         f"Splits: {tree.test} test of {subject}; alpha = {options['alpha']:g}; "
         f"at least {count(options['min_size'])} people a subgroup."
+        + (
+            f" Pruning by {options['prune'].upper()} took away {plural(tree.pruned, 'split')}."
+            if options["prune"]
+            else ""
+        )
     )
     return paragraphs(
         heading(tree, f"{_NAMES[options['model']]} tree"),
         _branches(tree),
-        _subgroup_lines(tree),
+        subgroup_lines(tree, tree.subgroups),
         term_lines(tree, tree.coefficients),
         variation_lines(tree) + wrapped(settings),
         note_lines(tree, *_notes(tree)),
@@ -34,6 +41,8 @@ def tree_summary(tree: Tree) -> str:
 
 def _branches(tree: Tree) -> list[str]:
     if tree.root.split is None:
+        if tree.pruned:
+            return ["No split: none outlasted pruning."]
         tested = len(tree.options["moderators"]) - len(tree.untested)
         if not tested or tree.options["max_depth"] == 0:
             return ["No split: no moderator was tested."]
@@ -56,14 +65,21 @@ def _branches(tree: Tree) -> list[str]:
     return lines
 
 
-def _subgroup_lines(tree: Tree) -> list[str]:
-    subgroups = tree.subgroups
+def subgroup_lines(tree: Tree, subgroups: pd.DataFrame) -> list[str]:
     header, cells = effect_cells(tree, subgroups)
+    own = [name for name in ("tau1", "tau0", "rho") if name in subgroups]
     rows = [
-        [str(position), count(row["n_control"]), count(row["n_treated"]), *effects, row["rule"]]
-        for position, (row, effects) in enumerate(zip(subgroups.to_dict("records"), cells, strict=True))
+        [
+            str(position),
+            count(row["n_control"]),
+            count(row["n_treated"]),
+            *effects,
+            *(f"{row[name]:.2g}" for name in own),
+            row["rule"],
+        ]
+        for position, row, effects in zip(subgroups.index, subgroups.to_dict("records"), cells, strict=True)
     ]
-    return table(["Subgroup", "Control", "Treated", *header, "Rule"], rows, left=(0, 6))
+    return table(["Subgroup", "Control", "Treated", *header, *own, "Rule"], rows, left=(0, 6 + len(own)))
 
 
 def _notes(tree: Tree) -> list[str]:
@@ -84,5 +100,8 @@ def _notes(tree: Tree) -> list[str]:
     if tree.root.split is not None:
         notes.append(
             "The intervals take the subgroups as given. They do not allow for the search that found them."
+            if tree.options["intervals"] == "plain"
+            else "The intervals allow for the search that found the subgroups, so they can be lopsided. "
+            "The estimates do not, and tend to overstate differences."
         )
     return notes

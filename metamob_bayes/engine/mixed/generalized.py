@@ -20,7 +20,7 @@ from metamob_bayes.engine.mixed.sparse_data import (
 )
 from metamob_bayes.engine.mixed.variances import PROBES, Criterion, Drift
 from metamob_bayes.engine.mixed.weighted import Fit, fit_weighted
-from metamob_bayes.engine.rows import Rows, Structure
+from metamob_bayes.engine.rows import Rows
 from metamob_bayes.families import POISSON, Family
 from metamob_bayes.numerics.arrays import blank_like, choose, sum_by
 from metamob_bayes.numerics.linalg import small_product
@@ -76,7 +76,7 @@ def fit_generalized(criterion: Criterion, rows: Rows, subgroup: Array) -> tuple[
         room = LONGEST_STEP + (jnp.abs(point.predictor) / 4 if isinstance(model, Family) else 0.0)
         taken = pace / jnp.maximum((jnp.abs(step) / room).max(), 1.0)
 
-        following = _diagnosed(structure, rows, subgroup, point, fit, projection, local)._replace(
+        following = _diagnosed(criterion, rows, subgroup, point, fit, projection, local)._replace(
             predictor=point.predictor + taken * step * unit,
             covariance=point.covariance + taken * covariance_step * unit**2,
             variance_point=fit.mode.point,
@@ -133,7 +133,7 @@ def _origin(criterion: Criterion, rows: Rows, strata: Strata) -> Point:
         variance=zeros,
         separated=zeros > 0,
         hat=zeros,
-        dispersion=jnp.ones(()),
+        dispersion=jnp.ones(()) if criterion.dispersion is None else criterion.dispersion,
         adjusting=~strata.small.any(),
     )
 
@@ -188,7 +188,7 @@ def _drift(criterion: Criterion, rows: Rows, point: Point, local: Linearised) ->
 
 
 def _diagnosed(
-    structure: Structure,
+    criterion: Criterion,
     rows: Rows,
     subgroup: Array,
     point: Point,
@@ -197,11 +197,12 @@ def _diagnosed(
     local: Linearised,
 ) -> Point:
     """With the fitted values' variances, Firth's pseudo-observations and the dispersion."""
+    structure = criterion.structure
     if not isinstance(structure.family, Family):
         return point._replace(variance=leverage(structure, rows, subgroup, fit, projection) * local.unit**2)
     weight = local.working.informative_weight
     variance = jnp.where(weight > 0, coefficient_leverage(structure, rows, subgroup, fit, projection), 0.0)
-    if structure.family is POISSON and structure.restricted:
+    if structure.family is POISSON and structure.restricted and criterion.dispersion is None:
         point = point._replace(
             dispersion=excess_dispersion(local.pearson, fit.reduced.people - fit.reduced.rank)
         )

@@ -45,6 +45,7 @@ class Criterion(NamedTuple):
     log_unit: Array | None = None  # log sigma, where it is not estimated
     drift: Drift | None = None
     held: Array | None = None  # a point at which the variances are held
+    dispersion: Array | None = None  # of counts, where it is not estimated
 
     @property
     def size(self) -> int:

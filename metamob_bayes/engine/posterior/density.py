@@ -9,6 +9,7 @@ no funnel remains between tau and the trials' effects.
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -50,7 +51,7 @@ def potential(form: Form, target: Target, system: System, position: Array) -> Ar
         return -given.log_density
     noise = position[count:]
     draw = _locate(form, target, system, given, noise, jnp.exp(given.log_sigma))
-    by_cell = (rows.cell_loading * take(draw.random_effects, target.strata.trial)[:, None]).sum(2)
+    by_cell = (rows.cell_loading * take(draw.random_effects, target.strata.unit)[:, None]).sum(2)
     predictor = (
         rows.offset
         + take((draw.levels[:, None] + by_cell).ravel(), rows.cell)
@@ -90,19 +91,24 @@ def _condition(form: Form, target: Target, system: System, position: Array) -> _
     elif form.sigma == "by-trial":
         log_sigma = target.trial_share @ hyper.log_sigma
         excess = jnp.where(target.trial_share > 0, hyper.log_sigma - log_sigma, 0.0)
-        precision = jnp.exp(-2 * excess)
-        cross = jnp.tensordot(precision, system.cross, 1)
+        precision = jnp.tile(jnp.exp(-2 * excess), form.sets)
+        cross = jnp.tensordot(precision[: excess.size], system.cross, 1)
         log_density -= (excess * (target.trial_df + excess / (2 * WEAK_SD**2))).sum()
 
-    rho = jnp.tanh(hyper.heterogeneity[2]) if form.correlated else None
-    trial_root, log_determinant = _trial_roots(
-        jnp.exp(hyper.heterogeneity[: len(form.random_terms)]), rho, precision[:, None, None] * target.gram
-    )
+    by_set = hyper.heterogeneity.reshape(form.sets, len(form.random_terms) + form.correlated).T
+    by_unit = by_set if form.sets == 1 else jnp.repeat(by_set, len(precision) // form.sets, axis=1)
+    trial_root, log_determinant = _trial_roots(by_unit, precision[:, None, None] * target.gram)
     coupling = small_product(trial_root * precision[:, None, None], system.trial_cross)
     flat = coupling.reshape(-1, len(cross))
-    if target.prior is not None:
-        log_taus = {term: hyper.heterogeneity[place] for place, term in enumerate(form.random_terms)}
-        log_density += target.prior.log_density(Heterogeneity(log_taus, rho, log_sigma))
+    if (prior := target.prior) is not None:
+
+        def of_set(point: Array) -> Array:
+            log_taus = {term: point[place] for place, term in enumerate(form.random_terms)}
+            return prior.log_density(
+                Heterogeneity(log_taus, jnp.tanh(point[2]) if form.correlated else None, log_sigma)
+            )
+
+        log_density += jax.vmap(of_set, 1)(by_set).sum()
 
     scale, term_scales = jnp.ones(len(cross)), jnp.ones(0)
     if target.shrinkage is not None:
@@ -125,14 +131,16 @@ def _condition(form: Form, target: Target, system: System, position: Array) -> _
     )
 
 
-def _trial_roots(taus: Array, rho: Array | None, gram: Array) -> tuple[Array, Array]:
-    """With F F' the covariance and L L' = I + F' gram F: each trial's L^-1 F', and the log determinants' sum."""
-    if taus.size < 2:
-        inner = 1 + taus.sum() ** 2 * gram
-        return taus.sum() * lax.rsqrt(inner), jnp.log(inner).sum()
-    first, shared, second = (
-        (taus[0], 0.0, taus[1]) if rho is None else (taus[0], rho * taus[1], jnp.sqrt(1 - rho**2) * taus[1])
-    )
+def _trial_roots(point: Array, gram: Array) -> tuple[Array, Array]:
+    """With F F' the covariance and L L' = I + F' gram F: each unit's L^-1 F', and the log determinants' sum."""
+    taus = jnp.exp(point[:2])
+    if len(point) < 2:
+        tau = taus.sum(0)[:, None, None]
+        inner = 1 + tau**2 * gram
+        return tau * lax.rsqrt(inner), jnp.log(inner).sum()
+    first, shared, second = taus[0], jnp.zeros(()), taus[1]
+    if len(point) == 3:
+        shared, second = jnp.tanh(point[2]) * second, second / jnp.cosh(point[2])
     baseline, both, effect = gram[:, 0, 0], gram[:, 0, 1], gram[:, 1, 1]
     pulled = both * first + effect * shared
     top = 1 + first * (baseline * first + both * shared) + shared * pulled
@@ -159,9 +167,9 @@ def _locate(
     relative_sigma, levels = lax.rsqrt(given.trial_precision), strata.mean
     if form.stratified:
         levels += (
-            strata.spread * take(relative_sigma, strata.trial) * by_stratum
+            strata.spread * take(relative_sigma, strata.unit) * by_stratum
             - strata.shift @ coefficients
-            - (strata.loading * take(effects, strata.trial)).sum(1)
+            - (strata.loading * take(effects, strata.unit)).sum(1)
         )
     return Draw(
         coefficients,

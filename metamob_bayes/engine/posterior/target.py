@@ -1,4 +1,7 @@
-"""What the samplers are given: a linear mixed model on cross-products, and what the true model adds to it."""
+"""What the samplers are given: a linear mixed model on cross-products, and what the true model adds to it.
+
+A unit is a trial in one set of random effects. Units come set after set.
+"""
 
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -22,13 +25,14 @@ class Form:
     correlated: bool
     stratified: bool
     sigma: Literal["conjugate", "sampled", "by-trial", "known"]
+    sets: int  # of random effects and their variances: one, or one for each subgroup
 
 
 class System(NamedTuple):
     """Cross-products of some coordinates and then the response, with stratified baselines integrated out."""
 
     cross: Array  # [1 or trials, coordinates + 1, coordinates + 1]
-    trial_cross: Array  # [trials, terms, coordinates + 1]: with Z
+    trial_cross: Array  # [units, terms, coordinates + 1]: with Z
     basis: Array  # [columns, coordinates]: to the coefficients of the design's columns
 
 
@@ -39,11 +43,11 @@ class Strata(NamedTuple):
     spread: Array
     shift: Array  # [strata, columns]
     loading: Array  # [strata, terms]
-    trial: Array  # int32
+    unit: Array  # int32
 
 
 class Likelihood(NamedTuple):
-    """The rows of a model that is not Gaussian. Without stratified baselines, a trial is a stratum."""
+    """The rows of a model that is not Gaussian. Without stratified baselines, a unit is a stratum."""
 
     outcome: Array
     weight: Array
@@ -60,7 +64,7 @@ class Likelihood(NamedTuple):
 class Hyper(NamedTuple):
     """The parameters that are not normal given the others. In the sampler, each is `centre + spread * x`."""
 
-    heterogeneity: Array  # each log tau in units of sigma, then atanh rho
+    heterogeneity: Array  # for each set, each log tau in units of sigma, then atanh rho
     log_sigma: Array  # none, one, or one for each trial
     shrinkage: Array
     extras: Array
@@ -72,7 +76,7 @@ class Target(NamedTuple):
     candidates: Candidates
     term: Array  # int32 [coordinates]: the candidate that each belongs to, or -1
     unit_prior: Array  # [coordinates]: 1 if shrunk or padded
-    gram: Array  # [trials, terms, terms]
+    gram: Array  # [units, terms, terms]
     rest_basis: Array  # [columns, rest]: the directions that no variance parameter bears on
     rest_mean: Array  # [columns]
     strata: Strata
@@ -88,10 +92,10 @@ class Target(NamedTuple):
 class Draw(NamedTuple):
     coefficients: Array  # [columns]
     coordinates: Array
-    random_effects: Array  # [trials, terms]
+    random_effects: Array  # [units, terms]
     levels: Array  # [strata]
     sigma: Array
-    trial_sigma: Array  # [trials]
+    trial_sigma: Array  # [units]
     hyper: Hyper
     scales: Array  # [candidates]
 
@@ -102,9 +106,9 @@ def hyper_size(target: Target) -> int:
 
 def noise_sizes(form: Form, target: Target) -> tuple[int, int, int, int]:
     """The standard normals behind the coordinates, the random effects, the rest and the strata."""
-    trials, terms, _ = target.gram.shape
+    units, terms, _ = target.gram.shape
     strata = target.strata.mean.size * form.stratified
-    return target.term.size, trials * terms * bool(form.random_terms), target.rest_basis.shape[1], strata
+    return target.term.size, units * terms * bool(form.random_terms), target.rest_basis.shape[1], strata
 
 
 def position_size(form: Form, target: Target) -> int:

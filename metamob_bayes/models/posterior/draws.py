@@ -24,11 +24,15 @@ class Draws(NamedTuple):
     effects: Floats  # [draws, subgroups]
     average_effects: Floats  # the same, at the moderators' means
     trial_baselines: Floats  # [draws, subgroups, trials, periods]
-    trial_effects: Floats  # [draws, trials]: departures from the average
-    new_trial: Floats  # [draws, 2]: a new trial's departures in baseline and effect
+    trial_effects: Floats  # [draws, sets, trials]: departures from the average
+    new_trial: Floats  # [draws, sets, 2]: a new trial's departures in baseline and effect
     trial_sigma: Floats  # [draws, trials]
     extras: Floats
     dispersion: Floats
+
+    def set_of(self, subgroup: Indices) -> Indices:
+        """Which set of random effects each subgroup has."""
+        return subgroup % self.trial_effects.shape[1]
 
     def part(self, which: slice | Indices) -> "Draws":
         return Draws._make(field[which] for field in self)
@@ -38,15 +42,16 @@ def on_user_scale(
     structure: Structure, layout: Layout, working: WorkingModel, found: Draw, random: np.random.Generator
 ) -> Draws:
     groups, coefficients = working.groups, np.asarray(found.coefficients)[:, : layout.width]
-    count, trials, terms = len(coefficients), len(working.gram), list(structure.random_terms)
+    count, trials, terms = len(coefficients), layout.trials, list(structure.random_terms)
     slopes, average = coefficients[:, layout.slopes], coefficients[:, layout.effects]
     at_means = slopes @ (layout.means * ~layout.is_interaction)
-    by_trial = np.zeros((count, trials, 2))
-    by_trial[..., terms] = np.asarray(found.random_effects)[:, :trials, : len(terms)]
+    by_unit = np.zeros((count, len(working.gram), 2))
+    by_unit[..., terms] = np.asarray(found.random_effects)[..., : len(terms)]
+    by_trial = by_unit.reshape(count, layout.sets, -1, 2)[:, :, :trials]
     if layout.stratified:
         levels = working.level + np.asarray(found.levels)[:, : len(groups.trial)]
         fixed = coefficients @ groups.columns.T + at_means[:, None]
-        own = levels - fixed - by_trial[:, groups.trial, EFFECT] * groups.loading[:, 0]
+        own = levels - fixed - by_unit[:, groups.unit, EFFECT] * groups.loading[:, 0]
         baselines, trial_baselines = _from_strata(
             structure, layout, groups, own, levels + groups.offset, fixed + groups.offset
         )
@@ -55,13 +60,13 @@ def on_user_scale(
         baselines = (working.level + coefficients[:, layout.intercepts] - at_means[:, None])[
             ..., None
         ] + later[:, None]
-        trial_baselines = baselines[:, :, None] + by_trial[:, None, :, BASELINE, None]
+        trial_baselines = baselines[:, :, None] + by_trial[..., BASELINE, None]
 
-    spreads, noise = np.zeros((count, 2)), random.normal(size=(count, 2))
-    spreads[:, terms] = taus(structure, found)
-    if structure.correlated:
-        rho = np.tanh(found.hyper.heterogeneity[:, 2])
-        noise[:, EFFECT] = rho * noise[:, BASELINE] + np.sqrt(1 - rho**2) * noise[:, EFFECT]
+    variation, noise = variation_of(structure, found), random.normal(size=(count, layout.sets, 2))
+    rho = variation.get("rho", 0.0)
+    noise[..., EFFECT] = rho * noise[..., BASELINE] + np.sqrt(1 - rho**2) * noise[..., EFFECT]
+    for term in (BASELINE, EFFECT):
+        noise[..., term] *= variation.get(f"tau{term}", 0.0)
     return Draws(
         slopes,
         baselines,
@@ -69,18 +74,21 @@ def on_user_scale(
         average,
         trial_baselines,
         by_trial[..., EFFECT],
-        spreads * noise,
+        noise,
         np.asarray(found.trial_sigma)[:, :trials],
         np.asarray(found.hyper.extras),
         np.full(count, working.dispersion),
     )
 
 
-def taus(structure: Structure, found: Draw) -> Floats:
-    """[draws, random terms]."""
-    return np.asarray(found.sigma)[:, None] * np.exp(
-        found.hyper.heterogeneity[:, : len(structure.random_terms)]
-    )
+def variation_of(structure: Structure, found: Draw) -> dict[str, Floats]:
+    """Each tau and rho that the model has, by [draw, set]."""
+    point, size = np.asarray(found.hyper.heterogeneity), structure.variance_parameters
+    named = {
+        f"tau{term}": np.asarray(found.sigma)[:, None] * np.exp(point[:, place::size])
+        for place, term in enumerate(structure.random_terms)
+    }
+    return named | ({"rho": np.tanh(point[:, 2::size])} if structure.correlated else {})
 
 
 def _from_strata(
@@ -88,7 +96,7 @@ def _from_strata(
 ) -> tuple[Floats, Floats]:
     """The population's baselines and the trials', from [draws, strata]: baselines, fitted values and fixed parts."""
     shape, place = (
-        (layout.subgroups, groups.trial.max() + 1, layout.periods),
+        (layout.subgroups, layout.trials, layout.periods),
         (groups.subgroup, groups.trial, groups.period),
     )
     weight = np.zeros(shape)

@@ -12,8 +12,6 @@ from metamob_bayes.models.posterior.run import Parameters
 _DIMENSIONS = {
     "coefficient": "term",
     "first_stage": "score_term",
-    "effect": "subgroup",
-    "baseline": "subgroup",
     "trial_departure": "trial",
     "trial_sigma": "trial",
     "parameter": "name",
@@ -33,14 +31,16 @@ def inference_data(
     labels: dict[str, list[Any]] = {}
     for variable, label in parameters:
         labels.setdefault(variable, []).append(label)
+    dims = {
+        variable: [_DIMENSIONS.get(variable, "subgroup")] for variable, own in labels.items() if own != [None]
+    }
     posterior = {
         variable: np.stack([parameters[variable, label] for label in own], axis=1)
-        if variable in _DIMENSIONS
+        if variable in dims
         else parameters[variable, None]
         for variable, own in labels.items()
     }
-    dims = {variable: [_DIMENSIONS[variable]] for variable in labels if variable in _DIMENSIONS}
-    coords: dict[str, Any] = {_DIMENSIONS[variable]: labels[variable] for variable in dims}
+    coords: dict[str, Any] = {dimension: labels[variable] for variable, (dimension,) in dims.items()}
     groups = {"posterior": posterior, "sample_stats": statistics}
     observed: dict[str, Any] = {}
     if by_row is not None:

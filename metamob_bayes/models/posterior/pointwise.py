@@ -46,7 +46,11 @@ def pointwise(fit: Model, draws: Draws, among: np.ndarray, random: np.random.Gen
         part = draws.part(some)
         predictor = (
             part.trial_baselines[:, terms.subgroup, terms.trial, terms.period]
-            + terms.arm * (part.effects[:, terms.subgroup] + part.trial_effects[:, terms.trial])
+            + terms.arm
+            * (
+                part.effects[:, terms.subgroup]
+                + part.trial_effects[:, part.set_of(terms.subgroup), terms.trial]
+            )
             + part.slopes @ terms.covariates.T
             + terms.offset
         )

@@ -184,9 +184,11 @@ class PredictingByDraw:
 
 def effects_of(draws: Draws, design: Design, cases: Cases, new_trial: bool) -> Floats:
     """[people, draws], on the link scale."""
-    effects = draws.effects.T[cases.place] + draws.new_trial[:, EFFECT] * new_trial
+    effects = (
+        draws.effects.T[cases.place] + draws.new_trial[:, draws.set_of(cases.place), EFFECT].T * new_trial
+    )
     if cases.trial is not None:
-        effects += draws.trial_effects.T[cases.trial]
+        effects += draws.trial_effects[:, draws.set_of(cases.place), cases.trial].T
     columns = design.moderator_columns(cases.values, cases.trial)
     return effects + _products(columns, draws.slopes[:, len(design.main_names) :], len(cases.place))
 
@@ -200,7 +202,10 @@ def controls_of(draws: Draws, design: Design, cases: Cases, new_trial: bool) -> 
     )
     columns = design.main_columns(cases.values, cases.trial)
     rest = _products(columns, draws.slopes[:, : len(columns)], len(cases.place)) + cases.offset[:, None]
-    return baselines.swapaxes(0, 1) + (rest + draws.new_trial[:, BASELINE] * new_trial)[..., None]
+    return (
+        baselines.swapaxes(0, 1)
+        + (rest + draws.new_trial[:, draws.set_of(cases.place), BASELINE].T * new_trial)[..., None]
+    )
 
 
 def _products(columns: list[Floats], slopes: Floats, people: int) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 from metamob_bayes.data.columns import Floats
 from metamob_bayes.engine.posterior.target import Form, Hyper, Strata, System, Target
 from metamob_bayes.errors import InputError
-from metamob_bayes.models.posterior.regression import Coordinates
+from metamob_bayes.models.posterior.regression import Coordinates, Layout
 from metamob_bayes.models.posterior.working_model import WorkingModel
 from metamob_bayes.models.result import Model
 from metamob_bayes.numerics.buckets import bucket, padded
@@ -36,6 +36,7 @@ class _Reduced(NamedTuple):
 
 def pose(
     fit: Model,
+    layout: Layout,
     working: WorkingModel,
     coordinates: Coordinates,
     prior: CovariancePrior | None,
@@ -64,18 +65,19 @@ def pose(
         structure.correlated,
         structure.stratified,
         _sigma_rule(fit, prior, shrinkage),
+        layout.sets,
     )
-    centre, spread = _hyper_units(fit, form, people, shrinkage, len(sizes))
+    centre, spread = _hyper_units(fit, layout, form, people, shrinkage, len(sizes))
 
     count, size = reduced.basis.shape[2], _capacity(reduced.basis.shape[2])
-    width, trials = bucket(reduced.basis.shape[1], 8, halves=True), bucket(len(people), 8, halves=True)
+    width, trials = bucket(reduced.basis.shape[1], 8, halves=True), layout.trial_capacity
     place = np.append(np.arange(count), size)
-    cross = np.zeros((len(reduced.cross), trials if structure.residual_by_trial else 1, size + 1, size + 1))
-    cross[:, : reduced.cross.shape[1], place[:, None], place] = reduced.cross
+    cross = np.zeros((*reduced.cross.shape[:2], size + 1, size + 1))
+    cross[..., place[:, None], place] = reduced.cross
     # A known sigma needs no residuals, and a saturated working model has none to keep the matrix definite.
     cross[..., -1, -1] += not structure.linear
-    trial_cross = np.zeros((len(cross), trials, working.gram.shape[1], size + 1))
-    trial_cross[:, : len(people), :, place] = reduced.trial_cross
+    trial_cross = np.zeros((*reduced.trial_cross.shape[:3], size + 1))
+    trial_cross[..., place] = reduced.trial_cross
     strata, likelihood = bucket(len(working.groups.trial), 8, halves=True), working.likelihood
     if likelihood is not None:
         likelihood = likelihood._replace(
@@ -90,14 +92,14 @@ def pose(
         candidates=candidates,
         term=padded(np.append(np.full(reduced.free, -1), term).astype(np.int32), size, fill=-1),
         unit_prior=(np.arange(size) >= reduced.free).astype(float),
-        gram=_padded(working.gram, trials),
+        gram=working.gram,
         rest_basis=padded(reduced.rest_basis, width, _capacity(reduced.rest_basis.shape[1])),
         rest_mean=padded(reduced.rest_mean, width),
         strata=by_stratum._replace(shift=_padded(by_stratum.shift, None, width)),
         df=df * structure.linear,
         trial_df=padded(trial_df, trials),
         trial_share=padded(people / people.sum(), trials),
-        log_unit=math.log(working.unit),
+        log_unit=math.log(working.scale),
         centre=centre,
         spread=spread,
         likelihood=likelihood,
@@ -147,6 +149,7 @@ def _narrowed(reduced: _Reduced, has_random: bool) -> _Reduced:
     partners = np.concatenate(
         [cross[free:-1], trial_cross.reshape(-1, len(cross))[: None if has_random else 0]]
     )
+    partners = partners[partners.any(1)]
     kept = min(free, max(len(partners), 1))
     turned = white.T @ np.linalg.qr(white @ partners[:, :free].T, mode="complete")[0]
     mapping = np.eye(len(cross))[:, free - kept :]
@@ -175,19 +178,21 @@ def _sigma_rule(fit: Model, prior: CovariancePrior | None, shrinkage: Shrinkage 
 
 
 def _hyper_units(
-    fit: Model, form: Form, people: Floats, shrinkage: Shrinkage | None, candidates: int
+    fit: Model, layout: Layout, form: Form, people: Floats, shrinkage: Shrinkage | None, candidates: int
 ) -> tuple[Hyper, Hyper]:
     """Rough centres and SDs, from the fit, so that warm-up starts close to the right scales."""
     found, count, trials = fit._estimates, len(form.random_terms), len(people)
     sigma = float(found.sigma)
     least = (trials / np.asarray(found.cells.weight).sum()) ** 0.5
-    taus = np.maximum(np.sqrt(np.diagonal(found.random_covariance)[:count]) / sigma, min(least, 0.5))
-    pairs = [
-        (np.append(np.log(taus), [0.0] * form.correlated), np.full(count + form.correlated, trials**-0.5))
+    covariance = np.asarray(found.by_subgroup.covariance if found.by_subgroup else [found.random_covariance])[
+        : form.sets
     ]
+    taus = np.maximum(np.sqrt(np.diagonal(covariance, axis1=1, axis2=2)[:, :count]) / sigma, min(least, 0.5))
+    point = np.pad(np.log(taus), ((0, 0), (0, int(form.correlated)))).ravel()
+    pairs = [(point, np.full(point.size, trials**-0.5))]
     if form.sigma == "by-trial":
         by_trial = np.log(sigma * np.sqrt(found.trial_scale[:trials])), (2 * people) ** -0.5
-        pairs.append(cast("Any", tuple(padded(part, bucket(trials, 8, halves=True)) for part in by_trial)))
+        pairs.append(cast("Any", tuple(padded(part, layout.trial_capacity) for part in by_trial)))
     else:
         sampled = form.sigma == "sampled"
         pairs.append(

@@ -12,6 +12,7 @@ from metamob_bayes.models.design import Design
 from metamob_bayes.models.predictor import Cases, Indices
 from metamob_bayes.models.result import Model
 from metamob_bayes.models.tree import Tree
+from metamob_bayes.numerics.buckets import bucket
 
 
 class Terms(NamedTuple):
@@ -80,6 +81,8 @@ class Layout:
     subgroups: int
     periods: int
     stratified: bool
+    sets: int  # of random effects
+    trials: int
     means: Floats  # of the design's columns, before they are multiplied by the treatment
     treated: float  # the share of people
 
@@ -88,11 +91,14 @@ class Layout:
         sample, specification = fit._sample, fit._specification
         share = sample.weight / sample.weight.sum()
         means = [share @ column for column in _before_treatment(design, fit)]
+        subgroups = len(fit.root.places) if isinstance(fit, Tree) else 1
         return Layout(
             design,
-            len(fit.root.places) if isinstance(fit, Tree) else 1,
+            subgroups,
             max(len(specification.live_periods), 1),
             specification.structure.stratified,
+            1 if fit._estimates.by_subgroup is None else subgroups,
+            len(specification.trials.levels),
             np.array(means),
             float(share @ sample.treated),
         )
@@ -120,6 +126,13 @@ class Layout:
     @property
     def is_interaction(self) -> np.ndarray:
         return np.arange(len(self.means)) >= len(self.design.main_names)
+
+    @property
+    def trial_capacity(self) -> int:
+        return bucket(self.trials, 8, halves=True)
+
+    def unit(self, terms: Terms) -> Indices:
+        return terms.subgroup % self.sets * self.trial_capacity + terms.trial
 
     def columns(self, terms: Terms) -> Floats:
         require_size(len(terms.arm), self.width)

@@ -101,15 +101,16 @@ class Posterior(PredictingByDraw):
     @property
     def trials(self) -> pd.DataFrame:
         """Each trial's average effect, shrunk towards the others', at the moderators' overall means."""
-        trials, by_trial = self.fit._specification.trials, self._average_draws + self._draws.trial_effects.T
+        trials, draws, shares = self.fit._specification.trials, self._draws, self._subgroup_shares
+        by_trial = (
+            self._average_draws + (shares @ draws.trial_effects[:, draws.set_of(np.arange(len(shares)))]).T
+        )
         return self._effect_table(dict(zip(trials.levels, by_trial, strict=True))).rename_axis(trials.name)
 
     @property
     def heterogeneity(self) -> pd.DataFrame:
-        """Those of tau0, tau1, rho and sigma that the model has, and a node model's own parameters."""
-        draws = {
-            name: self._parameters[name, None] for name in _VARIATION if (name, None) in self._parameters
-        }
+        """The model's tau0, tau1 and rho, by subgroup if they differ; sigma; and a node model's own parameters."""
+        draws = {label_of(key): values for key, values in self._parameters.items() if key[0] in _VARIATION}
         draws |= self._labelled("parameter")
         return _summary(draws).assign(estimate=[np.median(values) for values in draws.values()])
 
@@ -238,9 +239,13 @@ class Posterior(PredictingByDraw):
         ]
 
     @property
-    def _average_draws(self) -> Floats:
+    def _subgroup_shares(self) -> Floats:
         people = np.asarray(self.fit._estimates.people).sum((1, 2))[: self._draws.effects.shape[1]]
-        return self._draws.average_effects @ people / people.sum()
+        return people / people.sum()
+
+    @property
+    def _average_draws(self) -> Floats:
+        return self._draws.average_effects @ self._subgroup_shares
 
     @property
     def _effect_draws(self) -> dict[int, Floats]:

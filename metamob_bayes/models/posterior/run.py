@@ -12,7 +12,7 @@ from metamob_bayes.errors import FitError
 from metamob_bayes.models.design import Design
 from metamob_bayes.models.posterior.chains import Sampled, Settings, sample
 from metamob_bayes.models.posterior.diagnostics import chain_diagnostics, pareto_k
-from metamob_bayes.models.posterior.draws import Draws, on_user_scale, taus
+from metamob_bayes.models.posterior.draws import Draws, on_user_scale, variation_of
 from metamob_bayes.models.posterior.problem import pose
 from metamob_bayes.models.posterior.regression import Layout, along_scores, standardized
 from metamob_bayes.models.posterior.working_model import working_model
@@ -89,7 +89,7 @@ def _plain_model(
     layout = Layout.of(fit, design_of(fit))
     working = working_model(fit, layout, settings.device)
     sampled = sample(
-        pose(fit, working, standardized(fit, layout), prior, shrinkage, narrow=True), settings.part(0)
+        pose(fit, layout, working, standardized(fit, layout), prior, shrinkage, narrow=True), settings.part(0)
     )
     random = stream(settings.seed, *settings.key, 1)
     return on_user_scale(fit._specification.structure, layout, working, sampled.draws, random), sampled
@@ -106,7 +106,9 @@ def _risk_model(
     layout, main_effect = Layout.of(fit, design_of(fit)), bool(fit.options["main_effect"])
     working = working_model(fit, layout, settings.device)
     coordinates, spread = along_scores(fit, layout, score.slopes, main_effect)
-    sampled = sample(pose(fit, working, coordinates, prior, shrinkage, narrow=False), settings.part(0))
+    sampled = sample(
+        pose(fit, layout, working, coordinates, prior, shrinkage, narrow=False), settings.part(0)
+    )
     draws = on_user_scale(
         fit._specification.structure, layout, working, sampled.draws, stream(settings.seed, *settings.key, 1)
     )
@@ -151,22 +153,22 @@ def _named(
             }
     else:
         named["average_effect", None] = draws.average_effects[:, 0]
-    named |= {
-        (f"tau{term}", None): values
-        for term, values in zip(structure.random_terms, taus(structure, found).T, strict=True)
-    }
-    if structure.correlated:
-        named["rho", None] = np.tanh(found.hyper.heterogeneity[:, 2])
+    shared = fit._estimates.by_subgroup is None
+    for name, values in variation_of(structure, found).items():
+        if isinstance(fit, Tree) and not shared:
+            named |= {(name, number): values[:, place] for number, place in enumerate(fit.root.places)}
+        else:
+            named[name, None] = values[:, 0]
     if structure.linear:
         named["sigma", None] = np.asarray(found.sigma)
     if structure.residual_by_trial:
         named |= {
             ("trial_sigma", trial): values for trial, values in zip(trials, draws.trial_sigma.T, strict=True)
         }
-    if structure.random_effect:
+    if structure.random_effect and shared:
         named |= {
             ("trial_departure", trial): values
-            for trial, values in zip(trials, draws.trial_effects.T, strict=True)
+            for trial, values in zip(trials, draws.trial_effects[:, 0].T, strict=True)
         }
     named |= {
         ("parameter", name): values

@@ -1,6 +1,6 @@
 """The one pass over the rows: the linear model that stands in for a posterior's, as weighted cross-products."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import numpy as np
@@ -17,11 +17,12 @@ from metamob_bayes.numerics.compilation import run
 
 
 class Groups(NamedTuple):
-    """The strata, or the trials if baselines are not stratified, with the average over their people."""
+    """The strata, or the units if baselines are not stratified, with the average over their people."""
 
     subgroup: Indices
     trial: Indices
     period: Indices
+    unit: Indices
     people: Floats
     columns: Floats  # [groups, columns]
     loading: Floats  # [groups, terms]
@@ -29,17 +30,17 @@ class Groups(NamedTuple):
 
 
 class WorkingModel(NamedTuple):
-    """Weights are in units of `unit`, which for a Gaussian model is the unknown sigma."""
+    """Weights are in units of `scale`, which for a Gaussian model is the unknown sigma."""
 
     cross: Floats  # [1 or trials, columns + 1, columns + 1]
-    trial_cross: Floats  # [trials, terms, columns + 1]
-    gram: Floats  # [trials, terms, terms]
+    trial_cross: Floats  # [units, terms, columns + 1]
+    gram: Floats  # [units, terms, terms]
     groups: Groups
     strata: Strata
     likelihood: Likelihood | None
     level: float  # taken out of the response, and the centre of the baselines' prior
     ridge: float  # the precision of the weak priors, or zero for flat ones
-    unit: float
+    scale: float
     dispersion: float
 
 
@@ -47,97 +48,103 @@ def working_model(fit: Model, layout: Layout, device: jax.Device) -> WorkingMode
     structure, terms = fit._specification.structure, Terms.of(fit, layout.design)
     terms = terms if structure.linear else terms.merged()
     level, ridge = _overall_level(fit, terms), structure.counts_events / WEAK_SD**2
-    unit = 1.0 if structure.linear or structure.counts_events else float(fit._estimates.sigma)
-    weight, response, dispersion = terms.weight, terms.outcome, 1.0
-    if not structure.linear:
-        capacity = bucket(len(weight), 64, halves=True)
-        # Padding repeats a real row, since a user's likelihood may not be defined at zero.
-        outcome, predictor = (
-            padded(part, capacity, fill=part[0]) for part in (terms.outcome, terms.predictor)
-        )
-        found = fit._estimates
-        arrays = outcome, predictor, padded(weight, capacity), found.extras, found.residual_df
-        expansion = run(expand_rows, structure.family, *arrays, device=device)
-        score, information = (np.asarray(part)[: len(weight)] for part in expansion[:2])
-        weight, response, dispersion = (
-            information * unit**2,
-            terms.predictor + score / information,
-            float(expansion[2]),
-        )
-
-    key = terms.trial
-    if layout.stratified:
-        key = (terms.subgroup * structure.trials + terms.trial) * layout.periods + terms.period
-    _, first, group = np.unique(key, return_index=True, return_inverse=True)
+    scale = 1.0 if structure.linear or structure.counts_events else float(fit._estimates.sigma)
     loadings = np.array(
         [[0.0 if term and not arm else 1.0 for term in structure.random_terms or (1,)] for arm in (0, 1)]
     )
-    table = np.column_stack([loadings[terms.arm], layout.columns(terms), response - terms.offset - level])
-    random, people = loadings.shape[1], np.bincount(group, terms.weight).astype(float)
-    means = _sum_by(terms.weight, table[:, :-1], group) / people[:, None] * layout.stratified
-    table[:, :-1] -= means[group]
-    offset = np.bincount(group, terms.weight * terms.offset) / people
-    groups = Groups(
-        terms.subgroup[first],
-        terms.trial[first],
-        terms.period[first],
-        people,
-        means[:, random:],
-        means[:, :random],
-        offset,
-    )
+    table = np.column_stack([loadings[terms.arm], layout.columns(terms), terms.outcome])
+    random = loadings.shape[1]
+    groups, group = _groups(layout, terms, table[:, :-1], random)
+    table[:, :-1] -= np.hstack([groups.loading, groups.columns])[group]
 
-    likelihood: Any = None
+    weight, likelihood, dispersion = terms.weight, None, 1.0
     if not structure.linear:
-        effect_map = np.eye(layout.width)[layout.effects]
-        effect_map[:, layout.slopes] = -layout.means * layout.is_interaction
-        by_row = (
-            outcome,
-            terms.weight / dispersion,
-            terms.offset + level,
-            table[:, random:-1],
-            (2 * group + terms.arm).astype(np.int32),
+        cells = (2 * group + terms.arm).astype(np.int32), loadings - groups.loading[:, None]
+        likelihood, dispersion = _likelihood(
+            fit, layout, terms._replace(offset=terms.offset + level), table[:, random:-1], cells, device
         )
-        likelihood = Likelihood._make(
-            [
-                *(padded(part, capacity, *part.shape[1:]) for part in by_row[:2]),
-                padded(by_row[2], capacity, fill=predictor[0]),
-                *(padded(part, capacity, *part.shape[1:]) for part in by_row[3:]),
-                loadings - groups.loading[:, None],
-                predictor,
-                *expansion[:2],
-                effect_map if structure.family.penalty else effect_map[:0],
-            ]
+        score, information = (
+            np.asarray(part)[: len(weight)] for part in (likelihood.score, likelihood.information)
         )
+        weight, table[:, -1] = information * scale**2, terms.predictor + score / information
+    table[:, -1] -= terms.offset + level
 
     # A stratum's level is integrated out by centring on it. Its prior acts as one more row, of zeros.
     precision = np.bincount(group, weight) + ridge
-    centres = _sum_by(weight, table, group) / precision[:, None] * layout.stratified
+    centres = _sum_by(weight, table, group, len(precision)) / precision[:, None] * layout.stratified
     table -= centres[group]
     table, weight = np.concatenate([table, centres]), np.concatenate([weight, np.full(len(centres), ridge)])
-    trial = np.concatenate([terms.trial, groups.trial])
-    by_trial = np.stack([_sum_by(weight * table[:, term], table, trial) for term in range(random)], axis=1)
-    rows = [trial == one for one in range(len(by_trial))] if structure.residual_by_trial else [slice(None)]
+    unit, units = np.concatenate([layout.unit(terms), groups.unit]), layout.sets * layout.trial_capacity
+    by_unit = np.stack(
+        [_sum_by(weight * table[:, term], table, unit, units) for term in range(random)], axis=1
+    )
+    rows: list[Any] = [slice(None)]
+    if structure.residual_by_trial:
+        rows = [unit % layout.trial_capacity == trial for trial in range(layout.trial_capacity)]
     cross = np.stack([(weight[some] * table[some, random:].T) @ table[some, random:] for some in rows])
     strata: Any = (
         centres[:, -1],
         precision**-0.5,
         centres[:, random:-1],
         centres[:, :random],
-        groups.trial.astype(np.int32),
+        groups.unit.astype(np.int32),
     )
     return WorkingModel(
         cross,
-        by_trial[..., random:],
-        by_trial[..., :random],
+        by_unit[..., random:],
+        by_unit[..., :random],
         groups,
         Strata(*strata),
         likelihood,
         level,
         ridge,
-        unit,
+        scale,
         dispersion,
     )
+
+
+def _groups(layout: Layout, terms: Terms, table: Floats, random: int) -> tuple[Groups, Indices]:
+    """With each row's group. `table` holds Z and then the columns."""
+    unit = key = layout.unit(terms)
+    if layout.stratified:
+        key = (terms.subgroup * layout.trials + terms.trial) * layout.periods + terms.period
+    _, first, group = np.unique(key, return_index=True, return_inverse=True)
+    people = np.bincount(group, terms.weight).astype(float)
+    means = _sum_by(terms.weight, table, group, len(people)) / people[:, None] * layout.stratified
+    offset = np.bincount(group, terms.weight * terms.offset) / people
+    labels = terms.subgroup[first], terms.trial[first], terms.period[first], unit[first]
+    return Groups(*labels, people, means[:, random:], means[:, :random], offset), group
+
+
+def _likelihood(
+    fit: Model, layout: Layout, terms: Terms, design: Floats, cells: tuple[Any, Floats], device: jax.Device
+) -> tuple[Likelihood, float]:
+    """The padded rows with their expansion about the fit, and the dispersion."""
+    family, found = fit._specification.structure.family, fit._estimates
+    capacity = bucket(len(design), 64, halves=True)
+    # Padding repeats a real row, since a user's likelihood may not be defined at zero.
+    outcome, predictor, offset = (
+        padded(part, capacity, fill=part[0]) for part in (terms.outcome, terms.predictor, terms.offset)
+    )
+    weight = padded(terms.weight, capacity)
+    score, information, dispersion = run(
+        expand_rows, family, outcome, predictor, weight, found.extras, found.residual_df, device=device
+    )
+    effect_map = np.eye(layout.width)[layout.effects]
+    effect_map[:, layout.slopes] = -layout.means * layout.is_interaction
+    likelihood = cast("Any", Likelihood)(
+        outcome,
+        weight / dispersion,
+        offset,
+        padded(design, capacity, layout.width),
+        padded(cells[0], capacity),
+        cells[1],
+        predictor,
+        score,
+        information,
+        effect_map if family.penalty else effect_map[:0],
+    )
+    return likelihood, float(dispersion)
 
 
 def _overall_level(fit: Model, terms: Terms) -> float:
@@ -151,7 +158,7 @@ def _overall_level(fit: Model, terms: Terms) -> float:
     )
 
 
-def _sum_by(weight: Floats, table: Floats, group: Indices) -> Floats:
+def _sum_by(weight: Floats, table: Floats, group: Indices, groups: int) -> Floats:
     from scipy.sparse import csr_array  # Slow to import.
 
-    return csr_array((weight, (group, np.arange(len(group))))) @ table
+    return csr_array((weight, (group, np.arange(len(group)))), (groups, len(group))) @ table

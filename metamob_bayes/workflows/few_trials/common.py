@@ -74,8 +74,13 @@ class Settled(NamedTuple):
 
 
 def settle(fit: Model) -> Settled:
+    if fit._estimates.by_subgroup is not None:
+        raise InputError(
+            "This is for one set of random effects, and each of the tree's subgroups has its own. "
+            "Pass tree.refit(heterogeneity='shared'), or see posterior(tree)."
+        )
     structure = dataclasses.replace(fit._specification.structure, selection=None, path_points=0)
-    rows = engine_rows(structure, fit._sample, fit._specification.design)
+    rows = engine_rows(structure, fit._sample, fit._specification.design, fit._specification.live_periods)
     rows = rows._replace(covariates=rows.covariates * selected(fit))
     subgroup = padded(places(fit).astype(np.int32), len(rows.people.trial))
     return Settled(structure, rows, subgroup, find_device(fit.options["device"]))

@@ -9,7 +9,7 @@ from metamob_bayes.data.columns import Floats
 from metamob_bayes.models.fitting import Fitted
 from metamob_bayes.models.inference import between_trial_df
 from metamob_bayes.models.result import Model
-from metamob_bayes.priors.covariance import EFFECT
+from metamob_bayes.priors.covariance import EFFECT, CovariancePrior
 from metamob_bayes.workflows.few_trials.common import arm_gap_weights
 
 FALSE_ALARMS = 0.01
@@ -25,21 +25,22 @@ class Conflict(NamedTuple):
     p: float  # one-sided
 
 
-def conflicts(fit: Model) -> list[Conflict]:
+def conflicts(fit: Model, prior: CovariancePrior | None = None) -> list[Conflict]:
     return [
         Conflict(term, chance < 0.5, min(chance, 1 - chance))
-        for term, chance in chances_of_more(fit).items()
-        if min(chance, 1 - chance) < FALSE_ALARMS
+        for term, chance in chances_of_more(fit, prior).items()
+        # The subgroups' own effects average out within a trial, so trials that agree say nothing against them.
+        if chance < FALSE_ALARMS or (1 - chance < FALSE_ALARMS and fit._estimates.by_subgroup is None)
     ]
 
 
-def chances_of_more(fit: Model) -> dict[int, float]:
+def chances_of_more(fit: Model, prior: CovariancePrior | None = None) -> dict[int, float]:
     """For each tau with a proper prior, the chance under that prior of trials at least as unlike as these."""
-    if fit.prior is None:
+    if (prior := prior or fit.prior) is None:
         return {}
     chances, fits = {}, fit._pool.own if fit._pool else [Fitted(fit._specification, fit._estimates)]
     for term in fit._specification.structure.random_terms[::-1]:
-        marginal = fit.prior.marginal(term)
+        marginal = prior.marginal(term)
         with np.errstate(over="ignore"):
             taus = marginal.quantiles(_LEVELS)
         if taus is not None:

@@ -1,0 +1,115 @@
+"""Estimate a tree's subgroups in data that had no part in finding them."""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from metamob_bayes.data import IPD, Imputations
+from metamob_bayes.errors import InputError
+from metamob_bayes.models.completed import first_sample, table_of
+from metamob_bayes.models.fitting import fit_sample
+from metamob_bayes.models.metamob import specify_tree
+from metamob_bayes.models.pooled_fits import fit_imputations
+from metamob_bayes.models.result import plot_of, summary_of
+from metamob_bayes.models.split_kinds import holm
+from metamob_bayes.models.tree import Tree
+from metamob_bayes.workflows.validation.refitting import for_few_trials
+
+_COUNTS = ["rule", "n", "n_control", "n_treated"]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Reestimate:
+    """The result of `reestimate`."""
+
+    tree: Tree
+    """The one that was given."""
+    _again: Tree
+
+    @property
+    def subgroups(self) -> pd.DataFrame:
+        """As the tree's, with its `original` effect. One that the data cannot estimate has only its counts."""
+        table, again = self._again.subgroups, self._again
+        present: Any = np.asarray(again._estimates.people)[list(again.root.places)] > 0
+        compared = (
+            present.all(2).any(1) if again._specification.structure.stratified else present.any(1).all(1)
+        )
+        table.loc[~compared, table.columns.difference(_COUNTS)] = np.nan
+        return table.assign(original=self.tree.subgroups["effect"])
+
+    @property
+    def splits(self) -> pd.DataFrame:
+        """For each split, the effect on the right less that on the left, then and now. `p` is Holm's."""
+        found, before = self._again._contrasts, self.tree.splits
+        p = holm(np.array([math.erfc(abs(z) / math.sqrt(2)) for z in found.general_z]))
+        return before[["variable", "cut", "left_levels"]].assign(
+            original=before["effect_difference"], effect_difference=found.estimate, p=p
+        )
+
+    def __repr__(self) -> str:
+        return summary_of(self)
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the new effects beside the original ones on matplotlib axes, which are returned."""
+        return plot_of(self, ax)
+
+
+def reestimate(tree: Tree, new: IPD | Imputations) -> Reestimate:
+    """The tree's subgroups, estimated by its own model in held-out people or new trials.
+
+    The search cannot have biased these estimates. With one trial, the random terms are left out.
+    """
+    if not isinstance(tree, Tree):
+        raise InputError(
+            f"reestimate takes the result of metamob, not a value of type {type(tree).__name__}."
+        )
+    codings = {coding.name: coding for coding in tree._split_codings}
+    sample, ipd = first_sample(new, tree.options["adjust"], list(codings)), table_of(new)
+    _require_alike(tree.ipd, ipd)
+    # The splits name levels by their codes in the original data.
+    frame = (new[0] if isinstance(new, Imputations) else new)._coded.frame
+    values = {name: coding.encode(frame)[sample.kept] for name, coding in codings.items()}
+    sample = dataclasses.replace(sample, codings=sample.codings | codings, values=sample.values | values)
+    options = tree.options | for_few_trials(tree, ipd) | {"intervals": "plain"}
+    options |= {"heterogeneity": "shared"} if options["model"] == "mob" else {}
+    specification, rows = specify_tree(new, sample, options, len(tree.root.places))
+    pool = (
+        fit_imputations(new, sample, specification, options, tree.root)
+        if isinstance(new, Imputations)
+        else None
+    )
+    place = tree.root.place(sample.values, len(sample.trial))
+    fitted = pool.pooled() if pool else fit_sample(specification, rows, sample, options, place)
+    again = Tree(
+        ipd,
+        fitted.specification,
+        sample,
+        tree._fit_again,
+        options,
+        fitted.estimates,
+        tree.root,
+        tree.test,
+        {},
+        {},
+        0,
+        0,
+        _pool=pool,
+    )
+    return Reestimate(tree, again)
+
+
+def _require_alike(old: IPD, new: IPD) -> None:
+    if old.family != new.family:
+        raise InputError(
+            f"The tree is of a {old.family} outcome, but {new.roles.outcome!r} is read as {new.family}. "
+            f"Pass family={old.family!r} to its IPD."
+        )
+    if new.arms.control in old.arms.treated_labels:
+        raise InputError(
+            f"The new data's control, {new.arms.control!r}, was the treated arm in the tree's, which would turn "
+            f"every effect round. Pass control={old.arms.control!r} to their IPD."
+        )
