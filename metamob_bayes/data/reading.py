@@ -11,7 +11,7 @@ import pandas as pd
 
 from metamob_bayes.data.columns import as_names
 from metamob_bayes.data.files.choices import check_arms, refuse_stray_arm, resolve_choice
-from metamob_bayes.data.files.joining import join, refuse_disagreement
+from metamob_bayes.data.files.joining import join, refuse_disagreement, with_one_truth
 from metamob_bayes.data.files.parts import BY_FILE, read_parts
 from metamob_bayes.data.files.request import Request, label_key
 from metamob_bayes.data.files.sources import OnePath, Paths
@@ -111,6 +111,8 @@ def _assembled(
     columns = {}
     for name in dict.fromkeys(name for part in parts for name in part.fields):
         fields = [part.field(name) for part in parts]
+        if len(fields) > 1 and name != trial:
+            fields = with_one_truth(fields)
         if (keyword := keywords.get(name)) and name not in request.numeric:
             fields, choices[keyword] = resolve_choice(name, fields, keyword, choices[keyword])
         fields = with_labels_applied(name, fields, request)

@@ -170,6 +170,24 @@ def test_ways_past_a_disagreement(file):
     assert "x" not in read_ipd(paths, **ROLES, columns=[]).frame
 
 
+def test_files_that_agree_in_other_words(file):
+    truths = [file("a.parquet", treat=[False, True] * 3, x=[True, False] * 3), file("b.csv", x=[0, 1] * 3)]
+    assert_array_equal(select(read_ipd(truths, **ROLES)).treated, [0, 1] * 6)
+    assert covariate(truths) == ("numeric", [1, 0] * 3 + [0, 1] * 3)
+    scales = [file(labels={"x": {0: "none", 9: "worst"}}, x=[0, 9] * 3), file("b.csv", x=[0, 4, 7] * 2)]
+    assert covariate(scales) == ("numeric", [0, 9] * 3 + [0, 4, 7] * 2)
+
+
+def test_recoding(file):
+    path = file(labels={"x": {1: "a", 2: "b", 3: "c"}}, x=[1, 2, 3] * 2)
+    assert covariate(path, recode={"x": {"c": "b", "A": None}}) == ("categorical", [None, "b", "b"] * 2)
+    assert covariate(path, recode={"x": {"a": 3, "b": 2.5, "c": 1}}) == ("numeric", [3, 2.5, 1] * 2)
+    with pytest.raises(InputError, match="by its label"):
+        covariate(path, recode={"x": {3: "b"}})
+    text = file("b.csv", x=["<5", "7", "lost"] * 2)
+    assert covariate(text, recode={"x": {"<5": 2.5, "lost": None}}) == ("numeric", [2.5, 7, None] * 2)
+
+
 def test_scales_and_orders_that_run_against_each_other(file):
     ends = [{"x": {0: "best", 10: "worst"}}, {"x": {0: "worst", 10: "best"}}]
     with pytest.raises(InputError, match=r"0 means 'best' in a\.sav but 'worst' in b\.sav"):
@@ -195,6 +213,7 @@ def test_trials_are_never_merged_or_assumed_unasked(file):
         (paths[0], {}, "trial='study'"),
         ([paths[0], paths[0]], {}, "2 times"),
         ([], {}, "No file"),
+        (file("c.csv", study=[None] * 6), {"trial": "study"}, "only missing values"),
         (paths, {"weights": "w"}, r"In a\.csv: There is no column 'w'"),
     ]:
         with pytest.raises(InputError, match=message):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -114,8 +115,10 @@ def _recoded(stored: Stored, name: str, request: Request) -> Stored:
     def changed(text: str) -> str:
         return changes.get(label_key(text), text)
 
-    if labels or stored.other is not None:
-        return replace(stored, labels={code: changed(label) for code, label in labels.items()})
+    if stored.other is not None:
+        return stored
+    if labels:
+        return _recoded_codes(replace(stored, labels=labels), changes)
     numbers, text = stored.numbers, stored.text
     if numbers is not None:
         moved = np.isin(numbers, [number for old in changes if (number := number_in(old)) is not None])
@@ -124,6 +127,27 @@ def _recoded(stored: Stored, name: str, request: Request) -> Stored:
     assert text is not None
     text = Text(text.codes, [changed(each) for each in text.texts])
     return replace(stored, numbers=numbers, text=text, order=tuple(map(changed, stored.order)))
+
+
+def _recoded_codes(stored: Stored, changes: Mapping[str, str]) -> Stored:
+    """A new number moves a code, and new text relabels it.
+
+    A labelled code answers only to its label, since its number may mean something else in another file.
+    """
+    assert stored.numbers is not None
+    by_code = {code: new for old, new in changes.items() if (code := number_in(old)) is not None}
+    for code, label in stored.labels.items():
+        by_code.pop(code, None)
+        if label_key(label) in changes:
+            by_code[code] = changes[label_key(label)]
+    numbers, labels = stored.numbers.copy(), dict(stored.labels)
+    for code, new in by_code.items():
+        if (number := number_in(new)) is None:
+            labels[code] = new
+        else:
+            numbers[stored.numbers == code] = number
+            labels.pop(code, None)
+    return replace(stored, numbers=numbers, labels=labels)
 
 
 def _numbers(source: str, name: str, stored: Stored, request: Request) -> Field:

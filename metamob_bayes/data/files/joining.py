@@ -39,6 +39,22 @@ def join(name: str, fields: list[Field], request: Request) -> pd.Series:
     return column.astype("category")
 
 
+def with_one_truth(fields: list[Field]) -> list[Field]:
+    """False and True become 0 and 1 where another file has those."""
+    kinds = [
+        set(field.levels) if 0 < len(field.distinct) <= 8 and not field.labels else None for field in fields
+    ]
+    if not any(kind and kind <= {"0", "1"} for kind in kinds):
+        return fields
+
+    def as_numbers(field: Field) -> Field:
+        truths = {text: float(label_key(text) == "true") for text in field.distinct}
+        return Field(field.source, pd.Series(field.values).map(truths).to_numpy(np.float64))
+
+    pairs = zip(fields, kinds, strict=True)
+    return [as_numbers(field) if kind and kind <= {"false", "true"} else field for field, kind in pairs]
+
+
 def refuse_disagreement(name: str, fields: list[Field], request: Request) -> None:
     """Stop where files seem to write the same groups in different ways."""
     if len(fields) < 2 or name in request.ordered or name in request.categorical or name in request.numeric:
@@ -51,11 +67,11 @@ def refuse_disagreement(name: str, fields: list[Field], request: Request) -> Non
     kinds = {(tuple(field.levels), tuple(field.labels.items())): field for field in reversed(few)}
     for first, second in itertools.combinations(reversed(kinds.values()), 2):
         if _differ(first, second, is_event):
-            raise _disagreement(name, first, second)
+            raise _disagreement(name, first, second, request)
     numbers = [field for field in filled if field.is_numbers]
     words = [field for field in filled if field.is_text and _has_words(field)]
     if numbers and words and _would_pass(name, join(name, fields, request)):
-        raise _disagreement(name, numbers[0], words[0])
+        raise _disagreement(name, numbers[0], words[0], request)
 
 
 def _differ(first: Field, second: Field, is_event: bool) -> bool:
@@ -96,15 +112,16 @@ def _would_pass(name: str, column: pd.Series) -> bool:
     return True
 
 
-def _disagreement(name: str, first: Field, second: Field) -> InputError:
+def _disagreement(name: str, first: Field, second: Field, request: Request) -> InputError:
     one, other = (
         listing([label_of(value) for value in field.distinct[:100]], 5) for field in (first, second)
     )
+    leave = "" if name in request.roles.by_column() else " Or leave the column out with columns=."
     keep = "categorical" if first.is_text or second.is_text else "numeric"
     return InputError(
         f"Column {name!r} has {one} in {first.source} but {other} in {second.source}. If these are the same "
         f"groups, give them the same labels, in the files or with recode=. If they do differ, pass "
-        f"{keep}=[{name!r}]. Or leave the column out with columns=."
+        f"{keep}=[{name!r}].{leave}"
     )
 
 

@@ -103,7 +103,7 @@ def _trial_column(given: str, names: list[str], *, per_file: bool) -> str:
 def _name_trials(parts: list[Part], column: str, *, is_named: bool) -> None:
     """A file's own trial column stands, unless it has a single value and the user named the file."""
     for part in parts:
-        if column not in part.fields or len(part.fields[column].levels) <= is_named:
+        if column not in part.fields or (is_named and len(part.fields[column].levels) == 1):
             others = {name: field for name, field in part.fields.items() if name != column}
             own = Field(part.source, np.full(part.rows, part.trial, dtype=object), is_text=True)
             part.fields.clear()

@@ -111,7 +111,7 @@ def library_errors(path: Path, kind: str) -> Iterator[None]:
         if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
             raise
         cause = shortened(" ".join(str(error).split()), 120)
-        if isinstance(error, UnicodeError) or "encoding" in cause:
+        if isinstance(error, UnicodeError) or "encoding" in cause or "character set" in cause:
             raise InputError(
                 f"{path.name} has text that cannot be decoded ({cause}). "
                 "Pass the encoding that it was saved in, such as encoding='cp1252'."

@@ -8,11 +8,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from metamob_bayes.data.columns import listing
+from metamob_bayes.data.columns import Floats, listing
 from metamob_bayes.data.files.fields import Field
 from metamob_bayes.data.files.request import Request, label_key
 from metamob_bayes.data.flags import suspect_codes
-from metamob_bayes.data.labels import label_of
+from metamob_bayes.data.labels import label_of, number_in
 from metamob_bayes.errors import InputError
 
 _NO_ANSWER = re.compile(
@@ -26,6 +26,7 @@ def with_labels_applied(name: str, fields: list[Field], request: Request) -> lis
     """Each file's column as its labels if they name categories, and as its numbers if they mark a scale."""
     if not any(field.labels for field in fields):
         return fields
+    _refuse_idle_recoding(name, fields, request)
     if name in request.ordered:
         known = {label_key(label) for field in fields for label in field.labels.values()}
         if known.isdisjoint(map(label_key, request.ordered[name])):
@@ -38,14 +39,26 @@ def with_labels_applied(name: str, fields: list[Field], request: Request) -> lis
     is_role = name in request.roles.by_column()
     found = {value for field in answered for value in field.distinct.tolist()} if is_role else set()
     is_choice = name == request.roles.treatment or (name == request.event_column and len(found) <= 2)
-    if request.wants_numbers(name) or (not is_choice and any(map(_is_scale, fields, answered))):
+    if request.wants_numbers(name) or (not is_choice and _is_any_scale(fields, answered)):
         if name not in request.numeric:
             refuse_other_meanings(name, answered)
-        return [_as_scale(field) for field in answered]
+        far = suspect_codes(np.concatenate([field.distinct for field in answered if field.is_numbers]))
+        return [_as_scale(field, set(far)) for field in answered]
     # "Unknown" is a group like any other, but it has no place in an order, and is no arm or outcome.
     if is_role or any(field.ordinal for field in fields):
         fields = answered
     return [field.as_text() if field.labels else field for field in fields]
+
+
+def _refuse_idle_recoding(name: str, fields: list[Field], request: Request) -> None:
+    for old, new in request.recode.get(name, {}).items():
+        if (code := number_in(old)) is None:
+            continue
+        labels = [field.labels.get(code) for field in fields if len(field.distinct)]
+        if labels and all(label not in (None, new) for label in labels):
+            raise InputError(
+                f"recode= names {old} of column {name!r}, which has the label {labels[0]!r}. Name it by its label."
+            )
 
 
 def without_non_answers(field: Field) -> Field:
@@ -77,18 +90,26 @@ def refuse_other_meanings(name: str, fields: Sequence[Field]) -> None:
                 )
 
 
-def _is_scale(field: Field, answered: Field) -> bool:
+def _is_any_scale(fields: list[Field], answered: list[Field]) -> bool:
+    # A small trial may have only the labelled ends of a scale, while a file without labels shows the rest.
+    bare = [field.distinct for field in fields if field.is_numbers and not field.labels]
+    elsewhere = [values for values in bare if len(values) > 2]
+    return any(
+        _is_scale(kept.labels, np.unique(np.concatenate([kept.distinct, *elsewhere])))
+        for field, kept in zip(fields, answered, strict=True)
+        if field.labels
+    )
+
+
+def _is_scale(labels: dict[float, str], values: Floats) -> bool:
     """Scales have labels at their ends or at intervals. Categories have them in a run, with few left out."""
-    if not field.labels:
-        return False
-    bare = int(np.sum(~np.isin(answered.distinct, list(answered.labels))))
-    in_a_run = any(code + 1 in answered.labels for code in answered.labels)
-    return not answered.labels or (bare > 0 and not (in_a_run and bare < len(answered.labels)))
+    bare = int(np.sum(~np.isin(values, list(labels))))
+    in_a_run = any(code + 1 in labels for code in labels)
+    return not labels or (bare > 0 and not (in_a_run and bare < len(labels)))
 
 
-def _as_scale(field: Field) -> Field:
+def _as_scale(field: Field, far: set[float]) -> Field:
     """A labelled code far off the scale becomes its label, so that it is asked about and never averaged."""
-    far = set(suspect_codes(field.distinct)) if field.is_numbers else set()
     asked = {code: f"{code:g} = {field.labels[code]}" for code in far & field.labels.keys()}
     if not asked:
         return replace(field, labels={}, ordinal=False)
