@@ -1,9 +1,11 @@
 """Learn who benefits from a treatment, from the participant data of a few randomized trials."""
 
 from metamob_bayes import priors
+from metamob_bayes._analysis import *  # noqa: F403
 from metamob_bayes._few_trials import *  # noqa: F403
 from metamob_bayes._imputation import *  # noqa: F403
 from metamob_bayes._pooling import *  # noqa: F403
+from metamob_bayes._saving import *  # noqa: F403
 from metamob_bayes._validation import *  # noqa: F403
 from metamob_bayes.data import IPD, read_ipd
 from metamob_bayes.errors import FitError, InputError, MetamobError
