@@ -1,3 +1,5 @@
 """Public names."""
 
-__all__: list[str] = []
+from metamob_bayes.workflows.saving.files import load, save
+
+__all__ = ["load", "save"]

@@ -152,7 +152,8 @@ class PredictingByDraw:
 
     def _blocks(self, new: object, by_draw: ByDraw, target: str) -> Iterator[Floats]:
         """`by_draw` for a few people at a time, which bounds the memory. The draws come in any order."""
-        fit, draws = self.fit, self._draws
+        # The order of sums follows the layout in memory, so a loaded posterior's must be the same.
+        fit, draws = self.fit, Draws._make(map(np.ascontiguousarray, self._draws))
         tables = new if isinstance(new, Imputations) else fit.imputations if new is None else None
         first = next(fit._versions(new))[1]
         step = max(_NUMBERS_AT_ONCE // draws.baselines[:, 0].size, 1) * (
