@@ -20,6 +20,7 @@ DRAWS = 128
 FEW_VALUES = 10
 """A number with at most this many values is drawn as one of them."""
 _ENOUGH_ROWS = 200_000
+_PEOPLE_A_SLICE = 5
 _RIDGE = 1e-6
 _SHARES = (np.arange(DRAWS) + 0.5) / DRAWS
 
@@ -125,7 +126,7 @@ def learn_covariates(samples: Iterable[Sample], codings: Sequence[Coding], arm: 
     table /= scale
     correlation = (shares[:, None] * table).T @ table
     residuals = table @ np.linalg.inv(correlation + _RIDGE * np.eye(len(mean)))
-    shapes = np.array([_shape(column, shares) for column in residuals.T])
+    shapes = np.array([_shape(column, shares, weight.sum()) for column in residuals.T])
 
     people = np.bincount(trial, weight)[:, None]
     means = np.stack([np.bincount(trial, weight * column) for column in table.T], axis=1) / people
@@ -145,7 +146,12 @@ def _variable(coding: Coding, values: Floats, weight: Floats) -> _Variable:
     return _Variable(coding.name, commonest if len(distinct) == 2 else None, grid)
 
 
-def _shape(residuals: Floats, shares: Floats) -> Floats:
-    quantiles = np.quantile(residuals, _SHARES, weights=shares, method="inverted_cdf")
+def _shape(residuals: Floats, shares: Floats, people: float) -> Floats:
+    """From the means of slices, since a quantile is one person's value and a saved model holds the shape."""
+    order, slices = np.argsort(residuals), min(max(round(people) // _PEOPLE_A_SLICE, 2), DRAWS)
+    passed, total = (np.append(0.0, np.cumsum(part[order])) for part in (shares, shares * residuals))
+    edges = np.linspace(0, 1, slices + 1)
+    means = np.diff(np.interp(edges, passed, total)) * slices
+    quantiles = np.interp(_SHARES, (edges[1:] + edges[:-1]) / 2, means)
     centred: Floats = quantiles - quantiles.mean()
     return centred / (float(centred.std()) or 1.0)

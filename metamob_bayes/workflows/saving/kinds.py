@@ -43,21 +43,23 @@ def describe(result: Any) -> Content:
         return result._saved
     kind = kind_of(result)
     own = _describe_posterior(result) if isinstance(result, Posterior) else _describe_model(result)
-    more: Content = {"wald_test": result.wald_test} if isinstance(result, MixedModel) else {}
+    more: Content = {"prior": lambda: result.prior}
+    more |= {"wald_test": result.wald_test} if isinstance(result, MixedModel) else {}
     more |= {"strata": lambda: result.strata(STRATA)} if isinstance(result, RiskModel) else {}
     return {"kind": kind} | describe_results(result, KINDS[kind][1], **more) | own
 
 
 def rebuild(saved: Content, version: str, node_model: NodeModel | None) -> Any:
-    if saved["kind"] == "posterior":
+    original, kind = KINDS[saved["kind"]]
+    if original is Posterior:
         attributes = _rebuild_posterior(saved) | {"fit": rebuild(saved["fit"], version, node_model)}
     else:
         attributes = rebuild_predicting(saved, node_model) | {"_estimates": _rebuild_path(saved["path"])}
-    if "nodes" in saved:
+    if issubclass(original, Tree):
         attributes["root"] = parts.rebuild_node(iter(saved["nodes"]), 0, {})
-    if "first_stage" in saved:
+    if original is RiskModel:
         attributes["first_stage"] = rebuild(saved["first_stage"], version, node_model)
-    return KINDS[saved["kind"]][1]._of(saved, version, **attributes)
+    return kind._of(saved, version, **attributes)
 
 
 def _describe_model(fit: Model) -> Content:

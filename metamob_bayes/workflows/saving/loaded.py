@@ -123,6 +123,19 @@ def describe_results(result: Any, kind: type[Loaded], **more: Callable[[], Any])
     return {"summary": repr(result), "results": found, "unavailable": describe_value(unavailable)}
 
 
+class WithPrior(Loaded):
+    """A prior is code, which a file does not hold."""
+
+    @property
+    def prior(self) -> Any:
+        raise rows_needed("Fitting with the prior", "Use the original fit. To read the prior, use prior_text")
+
+    @property
+    def prior_text(self) -> Any:
+        """The prior as it prints, or None."""
+        return self._result("prior")
+
+
 @storing("n left_out converged")
 class LoadedFit(Loaded):
     """What loaded models and forests share."""
@@ -135,9 +148,9 @@ class LoadedFit(Loaded):
         return super()._frame(new)  # type: ignore[misc]
 
 
-@storing("method prior loglik sigma parameters separated tau0 tau1 rho dropped path pooling r_squared")
+@storing("method loglik sigma parameters separated tau0 tau1 rho dropped path pooling r_squared")
 @storing("coefficients")
-class LoadedModel(LoadedFit):
+class LoadedModel(LoadedFit, WithPrior):
     def equation(self, *, digits: int = 3, latex: bool = False) -> str:
         require_number("digits", digits, DIGITS[0], DIGITS[-1], whole=True)
         return str(self._saved["equation"]["latex" if latex else "text"][int(digits) - 1])
@@ -178,9 +191,9 @@ class LoadedTree(LoadedModel, Tree):
     pass
 
 
-@storing("n method prior interactions coefficients first_stage average_effect subgroups trials heterogeneity")
+@storing("n method interactions coefficients first_stage average_effect subgroups trials heterogeneity")
 @storing("tau0 tau1 rho sigma draws diagnostics checks divergences converged")
-class LoadedPosterior(Loaded, Posterior):
+class LoadedPosterior(WithPrior, Posterior):
     to_arviz, idata = refusing("to_arviz"), property(refusing("idata"))
 
     @property
