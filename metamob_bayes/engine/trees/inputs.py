@@ -30,6 +30,7 @@ class Moderators(NamedTuple):
     moderator_count: Array  # the sizes before padding
     row_count: Array
     copies: Copies | None = None
+    draws: Array | None = None  # [draws, moderators]: in a forest, each node tests those that one draw marks
 
 
 class Limits(NamedTuple):

@@ -47,8 +47,9 @@ def choose_moderators(
     scores: Scores,
     is_open: Array,
     barred: Array,
+    offered: Array | None = None,
 ) -> Choice:
-    """`barred` [moderators, nodes] cannot be chosen, but count as tested."""
+    """`barred` [moderators, nodes] cannot be chosen, but count as tested. Only those `offered` are tested."""
     kind = WithinTrial if search.test == "within-trial" else Classic
     incomplete = moderators.observed < moderators.row_count
     active = scores.weight > 0
@@ -62,11 +63,14 @@ def choose_moderators(
             take(fresh, index), lambda: kind.prepare(search, people, scores.among(values)), lambda: previous
         )
 
+        nodes = is_open if offered is None else is_open & take(offered, index)
+
         def along_order() -> Array:
-            return _along_order(search, test, active, moderators, index, limits.min_size)
+            rows = active if offered is None else active & take(nodes, scores.node)
+            return _along_order(search, test, rows, moderators, index, limits.min_size)
 
         def across_levels() -> Array:
-            found = _across_levels(search, test, values, take(moderators.levels, index), is_open)
+            found = _across_levels(search, test, values, take(moderators.levels, index), nodes)
             return found if moderators.copies is None else jnp.pad(found, ((0, 0), (0, 1)))
 
         result = lax.cond(take(moderators.levels, index) > 0, across_levels, along_order)

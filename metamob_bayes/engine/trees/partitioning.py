@@ -18,6 +18,7 @@ from metamob_bayes.engine.trees.node_fit import NodeParameters, fit_nodes, score
 from metamob_bayes.numerics.arrays import choose, put, sum_by, take
 
 _PASSES_REMEMBERED = 32
+_DRAWS_A_PASS = 67
 
 
 class Splits(NamedTuple):
@@ -94,7 +95,12 @@ def grow(
 
         def test(nodes: Array) -> Choice:
             among = scores._replace(weight=weight * take(nodes, node))
-            return choose_moderators(search, people, moderators, limits, among, nodes, growth.uncuttable)
+            offered = None
+            if (draws := moderators.draws) is not None:
+                offered = take(draws, (place + _DRAWS_A_PASS * growth.passes) % len(draws)).T
+            return choose_moderators(
+                search, people, moderators, limits, among, nodes, growth.uncuttable, offered
+            )
 
         if earlier is None:
             choice = test(growth.is_open)

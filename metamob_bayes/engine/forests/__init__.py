@@ -1,0 +1,1 @@
+"""Random forests of model-based trees, and the regressions around them."""

@@ -1,0 +1,121 @@
+"""One tree of a forest: grown on half the people, and tried on the others.
+
+It sees each person only as the score and information of their log-likelihood under a model that was
+fitted beforehand. That is exact for a continuous outcome, and one Newton step for the other families.
+"""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from metamob_bayes.engine.forests.routes import Routes, leaves_of, routes_of
+from metamob_bayes.engine.rows import People
+from metamob_bayes.engine.trees.inputs import Limits, Moderators, NodeLoss, Search
+from metamob_bayes.engine.trees.partitioning import grow
+from metamob_bayes.numerics.arrays import for_each, put, ratio, repeat, sum_by, take
+from metamob_bayes.numerics.ordered_scan import without_idle_rows
+
+_SWEEPS = 8
+_PRIOR_PEOPLE = 0.25
+"""A leaf's arm is shrunk by this many people of average information, which keeps rare events finite."""
+_LOCAL_PRIOR_PEOPLE = 3.0
+
+
+class Residuals(NamedTuple):
+    """By person. Scores add up to zero in each arm of each trial."""
+
+    score: Array
+    information: Array
+    contrast: Array  # the arm, less the treated share of the trial's information
+
+
+class Leaves(NamedTuple):
+    """Shifts of the linear predictor. Those of the trials are fitted alongside, and so kept out of the leaves'."""
+
+    by_arm: Array  # [places, arms]
+    of_trials: Array  # [trials, arms]
+    level: Array  # [places]: of both arms together
+    precision: Array  # [places]: of the effect, for each person
+    local: Array  # [places, trials]: what is left in each trial, shrunk
+
+
+class Member(NamedTuple):
+    routes: Routes
+    leaves: Leaves
+    leaf: Array  # [people]
+    importance: Array  # [moderators]
+    splits: Array  # [moderators]: how many
+
+
+def fit_leaves(search: Search, people: People, residuals: Residuals, leaf: Array) -> Leaves:
+    """In each arm, a shift for each leaf plus one for each trial, by backfitting."""
+    structure = search.structure
+    shape = structure.subgroups, structure.trials, 2
+    columns = jnp.stack([residuals.score, residuals.information, jnp.ones(leaf.size)], axis=1)
+    sums = sum_by(
+        people.weight[:, None] * columns, structure.person_cell(people, leaf), shape[0] * shape[1] * 2
+    )
+    score, mass, size = sums.T.reshape(3, *shape)
+    person = ratio(mass.sum(), size.sum())
+    arm_mass = mass.sum(1) + _PRIOR_PEOPLE * person
+
+    def by_leaf(of_trials: Array) -> Array:
+        return ratio((score - mass * of_trials).sum(1), arm_mass)
+
+    def sweep(_: Array, of_trials: Array) -> Array:
+        return ratio((score - mass * by_leaf(of_trials)[:, None]).sum(0), mass.sum(0))
+
+    of_trials = repeat(_SWEEPS, sweep, jnp.zeros(shape[1:]))
+    by_arm = by_leaf(of_trials)
+    left_over = (score - mass * (of_trials + by_arm[:, None])).sum(2)
+    return Leaves(
+        by_arm,
+        of_trials,
+        ratio((by_arm * arm_mass).sum(1), arm_mass.sum(1)),
+        ratio(arm_mass.prod(1), arm_mass.sum(1) * size.sum((1, 2))),
+        ratio(left_over, mass.sum(2) + _LOCAL_PRIOR_PEOPLE * person),
+    )
+
+
+def grow_member(
+    search: Search,
+    people: People,
+    residuals: Residuals,
+    moderators: Moderators,
+    limits: Limits,
+    held: Array,
+    donor: Array,
+) -> Member:
+    """`people` have their weights in the subsample, and `held` are the rest. `donor` permutes each trial."""
+    score, information, contrast = residuals
+    loss = NodeLoss(
+        lambda shift: shift * (score - information * shift / 2),
+        jnp.zeros_like,
+        True,
+        jnp.zeros((held.size, 0)),
+    )
+    tree = grow(search, loss, people, moderators, limits, None)
+    routes, leaves = routes_of(tree, moderators.levels), fit_leaves(search, people, residuals, tree.leaf)
+
+    def deviance(leaf: Array) -> Array:
+        if search.effect_only:
+            effects, of_trials = (part[:, 1] - part[:, 0] for part in (leaves.by_arm, leaves.of_trials))
+            shift = contrast * (take(effects, leaf) + take(of_trials, people.trial))
+        else:
+            shift = take(leaves.by_arm.ravel(), 2 * leaf + people.arm)
+            shift += take(leaves.of_trials.ravel(), 2 * people.trial + people.arm)
+        return -2 * (held * loss.log_likelihood(shift)).sum()
+
+    rows, count = without_idle_rows(jnp.arange(held.size, dtype=jnp.int32), moderators.row_count, held > 0)
+    place, variables = jnp.arange(routes.variable.size), jnp.arange(len(moderators.values))
+    splits = ((routes.variable == variables[:, None]) & (place > 0) & (place < tree.leaves)).sum(1)
+    intact = deviance(tree.leaf)
+
+    def permute(variable: Array, rises: Array) -> Array:
+        leaf = leaves_of(routes, moderators.values, rows, count, variable, donor)
+        return put(rises, variable, deviance(leaf) - intact)
+
+    rises = for_each(splits > 0, permute, jnp.zeros(variables.size))
+    unit = (held * information * (contrast**2 if search.effect_only else 1.0)).sum()
+    return Member(routes, leaves, tree.leaf.astype(jnp.uint8), ratio(rises, unit), splits)

@@ -1,0 +1,273 @@
+"""The printed summaries of interactions, forests, screens and stability."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from metamob_bayes.data import LeftOut
+from metamob_bayes.models.forests.dependence import PartialDependence
+from metamob_bayes.models.forests.result import Forest
+from metamob_bayes.models.nodes import is_unordered
+from metamob_bayes.models.result import summary_of
+from metamob_bayes.report.formatting import (
+    count,
+    decimals_for,
+    fixed,
+    paragraphs,
+    plural,
+    some,
+    span,
+    table,
+    wrapped,
+)
+from metamob_bayes.workflows.screening.chain import ScreenedTree, Screening
+from metamob_bayes.workflows.screening.interaction_table import Details, Interactions
+from metamob_bayes.workflows.screening.stability import Stability
+
+_MOST_ROWS = 30
+
+
+def scale_name(details: Details) -> str:
+    odds = "hazard odds" if details.survival else "odds"
+    ratio = {"logit": odds, "cloglog": "hazard", "poisson": "rate"}.get(details.family.name)
+    return f"log {ratio} ratio" if ratio else "mean difference"
+
+
+@summary_of.register
+def interactions_summary(result: Interactions) -> str:
+    details, found = getattr(result, "_details", None), result.table
+    # It is a DataFrame, so a user may have changed it in place.
+    if (
+        details is None
+        or list(found.columns) != details.columns
+        or not found.index.isin(details.codings).all()
+    ):
+        return repr(found)
+    within, across = [], []
+    for name, row in found.drop(index=list(details.untested), errors="ignore").iterrows():
+        coding = details.codings[str(name)]
+        label = f"{name}[{coding.levels[1]}]" if len(coding.levels) == 2 else str(name)
+        cells = [f"({len(coding.levels)} labels)", ""] if is_unordered(coding) else _estimate(row)
+        within.append([label, count(row["n"]), *cells, _p(row["p"]), _p(row["p_adjusted"])])
+    for name, row in details.across_trials.dropna().iterrows():
+        across.append([str(name), *_estimate(row), _p(row["p"])])
+    lacking = list(details.across_trials.index[details.across_trials["p"].isna()])
+    undefined = (
+        f"It takes three trials with both arms, and there {'is' if details.trials == 1 else 'are'} {details.trials}."
+        if details.trials < 3
+        else f"It is undefined for {some(lacking)}: it takes one number, whose mean differs among three trials."
+    )
+    return paragraphs(
+        wrapped(
+            f"Interactions with the treatment, one at a time, for {details.outcome}",
+            f"From comparisons within {plural(details.trials, 'trial')}"
+            + f", adjusted for {some(details.adjust)}" * bool(details.adjust)
+            + f", pooled over {details.imputations} imputations" * bool(details.imputations)
+            + f". An estimate is the change in the {scale_name(details)} for one unit or level more.",
+            *_left_out(details.left_out),
+        ),
+        table(["Column", "People", "Estimate", "95% interval", "p", "Holm's p"], within) * bool(within),
+        wrapped(
+            "Across trials: how the effect goes with a trial's mean. Whatever else differs between trials "
+            "confounds this, so it is no evidence about people.",
+            *[undefined] * bool(lacking),
+        )
+        + table(["Column", "Slope", "95% interval", "p"], across) * bool(across),
+        wrapped(
+            *_untested(details.untested),
+            *(
+                f"{name} is missing for the whole of trial {some(trials)}, which adds nothing to its analysis."
+                for name, trials in details.absent.items()
+                if name not in details.untested
+            ),
+        ),
+    )
+
+
+@summary_of.register
+def forest_summary(forest: Forest) -> str:
+    roles, arms, importances = forest.ipd.roles, forest.ipd.arms, forest.importances
+    decimals = [decimals_for(np.abs(column).max()) + 1 for column in importances.to_numpy().T]
+    rows = [
+        [str(name), *map(fixed, row, decimals)]
+        for name, row in importances.drop(index=list(forest.untested)).iterrows()
+    ]
+    effects = forest.predict_effect()
+    low, middle, high = np.quantile(
+        effects, [0.1, 0.5, 0.9], weights=forest._sample.weight, method="inverted_cdf"
+    )
+    scale, digits = (
+        f" (log {forest.ratio_name})" * bool(forest.ratio_name),
+        decimals_for(np.abs(effects).max()) + 1,
+    )
+    spread = (
+        f"Out-of-bag effects{scale}: median {fixed(middle, digits)}; the middle 80% run from {span(low, high, digits)}."
+        if any(stand.blend.any() for stand in forest._stands)
+        else f"Out of bag, the trees predict no difference in effect, so everyone gets {fixed(middle, digits)}{scale}."
+    )
+    notes = [
+        "Importance ranks the columns, and tests nothing: noise is as often above zero as below.",
+        *_untested(forest.untested),
+    ]
+    if not any(stand.splits[1].any() for stand in forest._stands):
+        notes.append("No tree of the effect could split. Lower min_size.")
+    if not forest.converged:
+        notes.append(
+            "WARNING: the mixed model around the trees did not converge. Do not rely on these numbers."
+        )
+    return paragraphs(
+        wrapped(
+            f"Model-based forest of {roles.event or roles.outcome}",
+            f"Effects compare {roles.treatment} = {arms.treated} with the control, {arms.control}.",
+            f"{count(forest.n)} people in {plural(len(forest._sample.trials.levels), 'trial')} ({roles.trial}). "
+            f"{count(forest.trees)} trees of the outcome and as many of the effect"
+            + ("" if forest.imputations is None else f", over {len(forest.imputations)} imputations")
+            + f"; {plural(forest.tried, 'moderator')} tried at each node.",
+            *_left_out(forest.left_out),
+        ),
+        ["Importance: the rise in out-of-bag squared error when a column is permuted within trials"]
+        + _shortened(["Moderator", "Effect", "Outcome"], rows),
+        wrapped(spread, *notes),
+    )
+
+
+@summary_of.register
+def dependence_summary(dependence: PartialDependence) -> str:
+    found, name = dependence.table, dependence.coding.name
+    decimals = [decimals_for(np.abs(column).max()) + 1 for column in found.to_numpy().T]
+    rows = [
+        [value if isinstance(value, str) else f"{value:.4g}", *map(fixed, row, decimals)]
+        for value, row in found.iterrows()
+    ]
+    effect = f"Effect (log {dependence.ratio_name})" if dependence.ratio_name else "Effect"
+    return paragraphs(
+        wrapped(
+            f"Partial dependence of {dependence.outcome}: the averages if everyone had each value of {name}"
+        ),
+        table([name, effect, "Control", "Treated"], rows),
+    )
+
+
+@summary_of.register
+def screening_summary(screening: Screening) -> str:
+    found = screening.table
+    decimals = decimals_for(found["importance"].abs().max()) + 2
+    rows = [
+        [
+            str(name),
+            fixed(row["importance"], decimals),
+            _p(row["p"]),
+            "yes" if row["kept"] else "no",
+            row["reason"],
+        ]
+        for name, row in found.iterrows()
+    ]
+    return paragraphs(
+        wrapped(_rule(screening)),
+        table(["Candidate", "Importance", "p", "Kept", "Reason"], rows, left=(0, 3, 4)),
+    )
+
+
+@summary_of.register
+def screened_tree_summary(tree: ScreenedTree) -> str:
+    screening = tree.screening
+    outcome = (
+        f"Kept: {some(screening.kept, _MOST_ROWS)}. The split tests count all the candidates."
+        if screening.kept
+        else "So the tree has no split."
+    )
+    return paragraphs([summary_of(tree._as_tree())], wrapped(_rule(screening), outcome))
+
+
+@summary_of.register
+def stability_summary(result: Stability) -> str:
+    variables, cuts, tree = result.variables, result.cuts, result.tree
+    shown, screened = variables[(variables["chosen"] > 0) | variables["in_tree"]], "kept" in variables
+    rows = [
+        [
+            str(name),
+            "yes" if row["in_tree"] else "no",
+            *(f"{row[column]:.0%}" for column in ("kept",) * screened + ("chosen", "root")),
+            _where(
+                cuts[cuts["variable"] == name]
+                .sort_values("depth", kind="stable")
+                .drop_duplicates("replicate")
+            ),
+        ]
+        for name, row in shown.iterrows()
+    ]
+    header = ["Variable", "In tree", *["Kept"] * screened, "Chosen", "At root", "First cut"]
+    subgroups = [
+        [
+            str(position),
+            count(round(row["n"], 1)),
+            f"{row['together']:.0%}",
+            f"{row['overlap']:.0%}",
+            row["rule"],
+        ]
+        for position, row in result.subgroups.iterrows()
+    ]
+    notes = [f"{plural(number, 'resample')} failed. {reason}" for reason, number in result.failures.items()]
+    notes.append(
+        "Each draw counts as half a person, so the tests keep their level, with the power of half the data."
+        if result.duplicates == "halved"
+        else "Plain resamples double the test statistics, so their trees overgrow."
+    )
+    return paragraphs(
+        wrapped(
+            f"Stability of the tree of {tree.ipd.roles.event or tree.ipd.roles.outcome}, "
+            f"in {plural(result.replicates, 'resample')} within trial and arm",
+            f"Number of subgroups (now {len(subgroups)}): "
+            + some([f"{size} in {share:.0%}" for size, share in result.sizes.items()])
+            + ".",
+            f"The same variables come in the same places in {result.same_variables:.0%}.",
+        ),
+        _shortened(header, rows, (0, 1, len(header) - 1)) if rows else ["No tree has a split."],
+        table(["Subgroup", "People", "Together", "Overlap", "Rule"], subgroups, left=(0, 4)),
+        wrapped(
+            "Together: how often two of its people share a subgroup. Overlap also falls when others join them.",
+            *notes,
+        ),
+    )
+
+
+def _where(cuts: pd.DataFrame) -> str:
+    if cuts.empty:
+        return ""
+    if cuts["cut"].notna().all():
+        low, middle, high = np.quantile(cuts["cut"], [0.1, 0.5, 0.9], method="inverted_cdf")
+        return f"{middle:.4g}" + f" (80% from {low:.4g} to {high:.4g})" * bool(low < high)
+    shares = cuts["left_levels"].map(lambda levels: some(levels, 4)).value_counts(normalize=True)
+    return f"{{{shares.index[0]}}} against the rest in {shares.iloc[0]:.0%}"
+
+
+def _rule(screening: Screening) -> str:
+    return (
+        f"Screening kept {len(screening.kept)} of {plural(len(screening.table), 'candidate')}, for a positive "
+        f"importance for the {screening.importance} or an interaction at p < {screening.alpha:g}."
+    )
+
+
+def _shortened(header: list[str], rows: list[list[str]], left: tuple[int, ...] = (0,)) -> list[str]:
+    return table(header, rows[:_MOST_ROWS], left) + [f"and {len(rows) - _MOST_ROWS} more"] * (
+        len(rows) > _MOST_ROWS
+    )
+
+
+def _estimate(row: "pd.Series[float]") -> list[str]:
+    decimals = decimals_for(row["se"])
+    return [fixed(row["estimate"], decimals), span(row["lower"], row["upper"], decimals)]
+
+
+def _p(p: float) -> str:
+    return "" if np.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def _untested(reasons: Mapping[str, str]) -> list[str]:
+    return [f"{name} was not tested: {reason}." for name, reason in reasons.items()]
+
+
+def _left_out(left_out: LeftOut) -> list[str]:
+    wanting = some([f"{name} {number:,}" for name, number in left_out.by_column.items()])
+    return [f"{plural(left_out.total, 'row')} left out, for want of: {wanting}."] * bool(left_out.total)
