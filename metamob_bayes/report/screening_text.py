@@ -101,10 +101,11 @@ def forest_summary(forest: Forest) -> str:
         f" (log {forest.ratio_name})" * bool(forest.ratio_name),
         decimals_for(np.abs(effects).max()) + 1,
     )
+    median, bulk = fixed(middle, digits), span(low, high, digits)
     spread = (
-        f"Out-of-bag effects{scale}: median {fixed(middle, digits)}; the middle 80% run from {span(low, high, digits)}."
+        f"Out-of-bag effects{scale}: median {median}; the middle 80% run from {bulk}."
         if any(stand.blend.any() for stand in forest._stands)
-        else f"Out of bag, the trees predict no difference in effect, so everyone gets {fixed(middle, digits)}{scale}."
+        else f"Out of bag, the trees predict no difference in effect, so everyone gets {median}{scale}."
     )
     notes = [
         "Importance ranks the columns, and tests nothing: noise is as often above zero as below.",
@@ -126,7 +127,7 @@ def forest_summary(forest: Forest) -> str:
             + f"; {plural(forest.tried, 'moderator')} tried at each node.",
             *_left_out(forest.left_out),
         ),
-        ["Importance: the rise in out-of-bag squared error when a column is permuted within trials"]
+        wrapped("Importance: the rise in out-of-bag squared error when a column is permuted within trials")
         + _shortened(["Moderator", "Effect", "Outcome"], rows),
         wrapped(spread, *notes),
     )

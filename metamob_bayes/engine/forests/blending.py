@@ -28,11 +28,11 @@ class Working(NamedTuple):
         """[people, columns], less their means in each cell."""
         return within_cells(columns, self.information, self.cell)
 
-    def helps(self, prediction: Floats) -> bool:
+    def helps(self, prediction: Floats, factor: Floats | float = 1.0) -> bool:
         """A left-out prediction that knows nothing leans against the outcome, and a free slope would use that."""
         centred = self.centred(prediction[:, None])[:, 0]
         varies = self.information @ centred**2 > 1e-18 * (self.information @ prediction**2)
-        return bool(varies and self.score @ centred > 0)
+        return bool(varies and self.score @ (factor * centred) > 0)
 
 
 def within_cells(columns: Floats, weight: Floats, cell: Indices) -> Floats:
@@ -55,39 +55,43 @@ def score_and_information(family: Family, outcome: Floats, predictor: Floats) ->
     return slope * (outcome - mean) / variance, slope**2 / variance
 
 
-def ridge(working: Working, columns: Floats, free: Floats) -> tuple[Floats, Floats]:
+def ridge(working: Working, columns: Floats, factor: Floats, free: Floats) -> tuple[Floats, Floats]:
     """The slopes of `columns` and then of `free`, which has no penalty, and each person's left-out prediction.
 
-    The penalty is the one that predicts best when each person is left out in turn.
+    A prediction times `factor` shifts the linear predictor. The penalty is the one that predicts best when each
+    person is left out in turn.
     """
     score, information, _ = working
     columns = np.column_stack([columns, free * working.helps(free)])
     centred = working.centred(columns)
-    spread = np.sqrt(information @ centred**2)
-    scale = np.where(spread > 1e-9 * np.sqrt(information @ columns**2), 1 / np.maximum(spread, 1e-300), 0.0)
+    mass = information * factor**2
+    spread = np.sqrt(mass @ centred**2)
+    scale = np.where(spread > 1e-9 * np.sqrt(mass @ columns**2), 1 / np.maximum(spread, 1e-300), 0.0)
     scale[-1] *= _FREE
     centred *= scale
-    sizes, axes = np.linalg.eigh((centred.T * information) @ centred)
-    rotated = centred @ axes
+    sizes, axes = np.linalg.eigh((centred.T * mass) @ centred)
+    rotated, pull = centred @ axes, score * factor
     inverse = 1 / (np.maximum(sizes, 0.0)[:, None] + _PENALTIES)
-    slopes = inverse * (score @ rotated)[:, None]
+    slopes = inverse * (pull @ rotated)[:, None]
     fitted, reach = rotated @ slopes, rotated**2 @ inverse
-    own = reach * (score[:, None] - information[:, None] * fitted)
-    own /= np.maximum(1 - reach * information[:, None], 1e-6)
-    best = np.argmax(2 * score @ (fitted - own) - information @ (fitted - own) ** 2)
+    own = reach * (pull[:, None] - mass[:, None] * fitted) / np.maximum(1 - reach * mass[:, None], 1e-6)
+    best = np.argmax(2 * pull @ (fitted - own) - mass @ (fitted - own) ** 2)
     chosen = scale * (axes @ slopes[:, best])
     left_out = columns @ chosen - own[:, best]
-    return (chosen, left_out) if working.helps(left_out) else (0 * chosen, 0 * left_out)
+    helps = working.helps(left_out, factor)
+    return chosen * helps, left_out * helps
 
 
 def blend(working: Working, contrast: Floats, effects: Floats) -> Floats:
-    """The weights, none negative, by which [people, 2] predictions of the effect predict it best within trials."""
-    columns = working.centred(contrast[:, None] * working.centred(effects))
-    gram, pull = (columns.T * working.information) @ columns, working.score @ columns
-    usable = np.diag(gram) > 1e-18 * (working.information @ effects**2)
-    alone = np.where(usable, np.maximum(pull, 0.0) / np.where(usable, np.diag(gram), 1.0), 0.0)
-    choices = list(np.diag(alone))
-    if usable.all() and np.linalg.det(gram) > 1e-6 * np.diag(gram).prod():
-        both = np.linalg.solve(gram, pull)
-        choices += [both] * bool((both > 0).all())
-    return np.asarray(max(choices, key=lambda weights: float(weights @ pull)))
+    """The weights, none negative, by which some predictions of the effect predict it best within trials."""
+    from scipy.optimize import nnls
+
+    root = np.sqrt(working.information)
+    columns = (root * contrast)[:, None] * working.centred(effects)
+    sizes = np.linalg.norm(columns, axis=0)
+    scale = np.where(
+        sizes > 1e-9 * np.linalg.norm(root[:, None] * effects, axis=0), 1 / np.maximum(sizes, 1e-300), 0
+    )
+    response = working.score / np.where(root > 0, root, 1.0)
+    unit = max(float(np.linalg.norm(response)), 1e-300)
+    return np.asarray(nnls(columns * scale, response / unit)[0] * scale * unit)

@@ -4,6 +4,7 @@ It sees each person only as the score and information of their log-likelihood un
 fitted beforehand. That is exact for a continuous outcome, and one Newton step for the other families.
 """
 
+import math
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -12,10 +13,12 @@ from jax import Array
 from metamob_bayes.engine.forests.routes import Routes, leaves_of, routes_of
 from metamob_bayes.engine.rows import People
 from metamob_bayes.engine.trees.inputs import Limits, Moderators, NodeLoss, Search
-from metamob_bayes.engine.trees.partitioning import grow
+from metamob_bayes.engine.trees.partitioning import Tree, grow
 from metamob_bayes.numerics.arrays import for_each, put, ratio, repeat, sum_by, take
 from metamob_bayes.numerics.ordered_scan import without_idle_rows
 
+_LOG_CLEAR = math.log(0.001)
+"""A split with a smaller adjusted p-value outlasts cutting back."""
 _SWEEPS = 8
 _PRIOR_PEOPLE = 0.25
 """A leaf's arm is shrunk by this many people of average information, which keeps rare events finite."""
@@ -46,6 +49,7 @@ class Member(NamedTuple):
     leaf: Array  # [people]
     importance: Array  # [moderators]
     splits: Array  # [moderators]: how many
+    merged: Array  # [places]: each leaf's place in the tree that is cut back to its clear splits
 
 
 def fit_leaves(search: Search, people: People, residuals: Residuals, leaf: Array) -> Leaves:
@@ -76,6 +80,19 @@ def fit_leaves(search: Search, people: People, residuals: Residuals, leaf: Array
         ratio(arm_mass.prod(1), arm_mass.sum(1) * size.sum((1, 2))),
         ratio(left_over, mass.sum(2) + _LOCAL_PRIOR_PEOPLE * person),
     )
+
+
+def _cut_back(tree: Tree) -> Array:
+    """A split stays if it is clear, or if one below it is."""
+    parent, place = tree.splits.parent, jnp.arange(tree.splits.parent.size, dtype=jnp.int32)
+
+    def undo(step: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        (merged, busy), split = state, tree.leaves - 1 - step
+        above = take(parent, split)
+        stays = (take(tree.splits.log_p, split) < _LOG_CLEAR) | take(busy, split) | take(busy, above)
+        return jnp.where((merged == split) & ~stays, above, merged), put(busy, above, stays)
+
+    return repeat(tree.leaves - 1, undo, (place, place < 0))[0]
 
 
 def grow_member(
@@ -118,4 +135,4 @@ def grow_member(
 
     rises = for_each(splits > 0, permute, jnp.zeros(variables.size))
     unit = (held * information * (contrast**2 if search.effect_only else 1.0)).sum()
-    return Member(routes, leaves, tree.leaf.astype(jnp.uint8), ratio(rises, unit), splits)
+    return Member(routes, leaves, tree.leaf.astype(jnp.uint8), ratio(rises, unit), splits, _cut_back(tree))

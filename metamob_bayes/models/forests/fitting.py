@@ -2,8 +2,9 @@
 
 1. A mixed model takes out the trials' baselines and effects, and trees of the outcome are grown on the rest.
 2. Their out-of-bag predictions and a ridge regression make a prognostic score, which the mixed model takes out too.
-3. Trees of the effect are grown on what is then left, and the first trees' leaves get effects from it as well.
-4. The two sets' out-of-bag effects are blended into a benefit score. The mixed model with both scores predicts.
+3. Trees of the effect are grown on what is then left, and the first trees, cut back, get effects from it too.
+4. Both sets' out-of-bag effects and a ridge regression's are blended into a benefit score.
+5. The mixed model with both scores predicts.
 """
 
 import dataclasses
@@ -64,7 +65,7 @@ class Stand:
     model: MixedModel  # of the two scores
     groves: tuple[Grove, Grove]  # of the outcome and of the effect
     linear: Linear
-    slopes: Floats  # of the linear columns, and then of the trees' level
+    slopes: Floats  # [(prognosis, effect), the linear columns and then the trees' level]
     blend: Floats
     importance: Floats  # [(outcome, effect), moderators]
     splits: Floats  # the same: how many a tree has
@@ -73,8 +74,8 @@ class Stand:
     def scores(self, values: Floats) -> dict[str, Floats]:
         """For new people, from [moderators, people] values."""
         (level, first), (_, second) = (grove.predict(values) for grove in self.groves)
-        prognosis = self.linear.columns(values) @ self.slopes[:-1] + level * self.slopes[-1]
-        return {PROGNOSIS: prognosis, BENEFIT: self.blend @ [first, second]}
+        prognosis, straight = self.slopes @ np.vstack([self.linear.columns(values).T, level])
+        return {PROGNOSIS: prognosis, BENEFIT: self.blend @ [first, second, straight]}
 
 
 def fit_stand(
@@ -94,7 +95,7 @@ def fit_stand(
 
     working = _working(_mixed(ipd, people, options, {PROGNOSIS: zero}), cell)
     of_outcome = ground.grow(working, False, trees, tried, min_size / 2, (*seed, 0))
-    slopes, prognosis = ridge(working, linear.columns(values), of_outcome.out_of_bag()[0])
+    slopes, prognosis = ridge(working, linear.columns(values), zero + 1, of_outcome.out_of_bag()[0])
     local = of_outcome.average(lambda leaves, leaf: np.asarray(leaves.local)[leaf, ground.stratum, None])[
         :, 0
     ]
@@ -105,16 +106,17 @@ def fit_stand(
     )
     of_effect = ground.grow(working, True, trees, tried, min_size, (*seed, 1))
     refilled = ground.refill(of_outcome, working)
-    effects = np.stack([grown.out_of_bag()[1] for grown in (refilled, of_effect)], axis=1)
-    weights = blend(working, ground.contrast(working), effects)
+    contrast = ground.contrast(working)
+    effect_slopes, straight = ridge(working, linear.columns(values), contrast, zero)
+    effects = np.stack([refilled.out_of_bag()[1], of_effect.out_of_bag()[1], straight], axis=1)
+    weights = blend(working, contrast, effects)
 
-    scores, first = {PROGNOSIS: prognosis, BENEFIT: effects @ weights}, refilled.grove()
-    first.tables[..., 0] = [member.leaves.level for member in of_outcome.members]
+    scores = {PROGNOSIS: prognosis, BENEFIT: effects @ weights}
     return Stand(
         _mixed(ipd, people, options, scores),
-        (first, of_effect.grove()),
+        (refilled.grove(), of_effect.grove()),
         linear,
-        slopes,
+        np.array([slopes, effect_slopes]),
         weights,
         np.array([grown.mean("importance", len(names)) for grown in (of_outcome, of_effect)]),
         np.array([grown.mean("splits", len(names)) for grown in (of_outcome, of_effect)]),

@@ -92,10 +92,12 @@ class Ground:
     @staticmethod
     def of(people: Sample, cell: Indices, names: Sequence[str], workers: int | None) -> "Ground":
         arrays: Any = _moderator_arrays(people, [people.codings[name] for name in names], "within-trial")
-        capacity = bucket(len(cell), 1024)
+        # Every place costs time in each pass of each tree, so these are tighter than a single tree's.
+        shape = bucket(len(names), 16), bucket(len(cell), 1024)
         arrays = arrays._replace(
-            values=padded(arrays.values[:, :capacity], len(arrays.values), capacity),
-            order=padded(arrays.order[:, :capacity], len(arrays.values), capacity),
+            values=padded(arrays.values[: shape[0], : shape[1]], *shape),
+            order=padded(arrays.order[: shape[0], : shape[1]], *shape),
+            **{name: getattr(arrays, name)[: shape[0]] for name in ("observed", "levels", "trim")},
         )
         return Ground(cell, people.weight, cell // 2 % STRATA, arrays, workers)
 
@@ -146,13 +148,15 @@ class Ground:
         return Grown(list(members), list(held))
 
     def refill(self, grown: Grown, working: Working) -> Grown:
-        """The same trees, with their leaves estimated from other residuals."""
+        """The same trees and levels, with effects from other residuals, shared by leaves that no clear split parts."""
         search, residuals, device = self._search(False), self._residuals(working), find_device(None)
 
         def one_tree(index: int) -> Member:
             member, people = grown.members[index], self._people(grown.held[index])
-            leaf = np.asarray(member.leaf, np.int32)
-            return member._replace(leaves=run(fit_leaves, search, people, residuals, leaf, device=device))
+            merged = np.asarray(member.merged)
+            found = run(fit_leaves, search, people, residuals, merged[member.leaf], device=device)
+            leaves = member.leaves._replace(by_arm=found.by_arm[merged], precision=found.precision[merged])
+            return member._replace(leaves=leaves)
 
         return Grown(run_replicates(one_tree, len(grown.held), "Leaves", workers=self.workers), grown.held)
 
