@@ -113,7 +113,7 @@ def econml_errors(python, settings, runs):
 
 
 def effects(pool, arguments):
-    runs = max(arguments.runs // 5, 2)
+    runs = max(arguments.runs // 6, 2)
 
     def rows():
         for label, settings in SCENARIOS.items():

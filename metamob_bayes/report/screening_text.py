@@ -1,15 +1,11 @@
-"""The printed summaries of interactions, forests, screens and stability."""
-
-from collections.abc import Mapping
+"""The printed summaries of interactions, screens and stability."""
 
 import numpy as np
 import pandas as pd
 
-from metamob_bayes.data import LeftOut
-from metamob_bayes.models.forests.dependence import PartialDependence
-from metamob_bayes.models.forests.result import Forest
 from metamob_bayes.models.nodes import is_unordered
 from metamob_bayes.models.result import summary_of
+from metamob_bayes.report.forest_text import MOST_ROWS, left_out_lines, shortened, untested_lines
 from metamob_bayes.report.formatting import (
     count,
     decimals_for,
@@ -24,8 +20,6 @@ from metamob_bayes.report.formatting import (
 from metamob_bayes.workflows.screening.chain import ScreenedTree, Screening
 from metamob_bayes.workflows.screening.interaction_table import Details, Interactions
 from metamob_bayes.workflows.screening.stability import Stability
-
-_MOST_ROWS = 30
 
 
 def scale_name(details: Details) -> str:
@@ -65,7 +59,7 @@ def interactions_summary(result: Interactions) -> str:
             + f", adjusted for {some(details.adjust)}" * bool(details.adjust)
             + f", pooled over {details.imputations} imputations" * bool(details.imputations)
             + f". An estimate is the change in the {scale_name(details)} for one unit or level more.",
-            *_left_out(details.left_out),
+            *left_out_lines(details.left_out),
         ),
         table(["Column", "People", "Estimate", "95% interval", "p", "Holm's p"], within) * bool(within),
         wrapped(
@@ -75,78 +69,13 @@ def interactions_summary(result: Interactions) -> str:
         )
         + table(["Column", "Slope", "95% interval", "p"], across) * bool(across),
         wrapped(
-            *_untested(details.untested),
+            *untested_lines(details.untested),
             *(
                 f"{name} is missing for the whole of trial {some(trials)}, which adds nothing to its analysis."
                 for name, trials in details.absent.items()
                 if name not in details.untested
             ),
         ),
-    )
-
-
-@summary_of.register
-def forest_summary(forest: Forest) -> str:
-    roles, arms, importances = forest.ipd.roles, forest.ipd.arms, forest.importances
-    decimals = [decimals_for(np.abs(column).max()) + 1 for column in importances.to_numpy().T]
-    rows = [
-        [str(name), *map(fixed, row, decimals)]
-        for name, row in importances.drop(index=list(forest.untested)).iterrows()
-    ]
-    effects = forest.predict_effect()
-    low, middle, high = np.quantile(
-        effects, [0.1, 0.5, 0.9], weights=forest._sample.weight, method="inverted_cdf"
-    )
-    scale, digits = (
-        f" (log {forest.ratio_name})" * bool(forest.ratio_name),
-        decimals_for(np.abs(effects).max()) + 1,
-    )
-    median, bulk = fixed(middle, digits), span(low, high, digits)
-    spread = (
-        f"Out-of-bag effects{scale}: median {median}; the middle 80% run from {bulk}."
-        if any(stand.blend.any() for stand in forest._stands)
-        else f"Out of bag, the trees predict no difference in effect, so everyone gets {median}{scale}."
-    )
-    notes = [
-        "Importance ranks the columns, and tests nothing: noise is as often above zero as below.",
-        *_untested(forest.untested),
-    ]
-    if not any(stand.splits[1].any() for stand in forest._stands):
-        notes.append("No tree of the effect could split. Lower min_size.")
-    if not forest.converged:
-        notes.append(
-            "WARNING: the mixed model around the trees did not converge. Do not rely on these numbers."
-        )
-    return paragraphs(
-        wrapped(
-            f"Model-based forest of {roles.event or roles.outcome}",
-            f"Effects compare {roles.treatment} = {arms.treated} with the control, {arms.control}.",
-            f"{count(forest.n)} people in {plural(len(forest._sample.trials.levels), 'trial')} ({roles.trial}). "
-            f"{count(forest.trees)} trees of the outcome and as many of the effect"
-            + ("" if forest.imputations is None else f", over {len(forest.imputations)} imputations")
-            + f"; {plural(forest.tried, 'moderator')} tried at each node.",
-            *_left_out(forest.left_out),
-        ),
-        wrapped("Importance: the rise in out-of-bag squared error when a column is permuted within trials")
-        + _shortened(["Moderator", "Effect", "Outcome"], rows),
-        wrapped(spread, *notes),
-    )
-
-
-@summary_of.register
-def dependence_summary(dependence: PartialDependence) -> str:
-    found, name = dependence.table, dependence.coding.name
-    decimals = [decimals_for(np.abs(column).max()) + 1 for column in found.to_numpy().T]
-    rows = [
-        [value if isinstance(value, str) else f"{value:.4g}", *map(fixed, row, decimals)]
-        for value, row in found.iterrows()
-    ]
-    effect = f"Effect (log {dependence.ratio_name})" if dependence.ratio_name else "Effect"
-    return paragraphs(
-        wrapped(
-            f"Partial dependence of {dependence.outcome}: the averages if everyone had each value of {name}"
-        ),
-        table([name, effect, "Control", "Treated"], rows),
     )
 
 
@@ -174,7 +103,7 @@ def screening_summary(screening: Screening) -> str:
 def screened_tree_summary(tree: ScreenedTree) -> str:
     screening = tree.screening
     outcome = (
-        f"Kept: {some(screening.kept, _MOST_ROWS)}. The split tests count all the candidates."
+        f"Kept: {some(screening.kept, MOST_ROWS)}. The split tests count all the candidates."
         if screening.kept
         else "So the tree has no split."
     )
@@ -224,7 +153,7 @@ def stability_summary(result: Stability) -> str:
             + ".",
             f"The same variables come in the same places in {result.same_variables:.0%}.",
         ),
-        _shortened(header, rows, (0, 1, len(header) - 1)) if rows else ["No tree has a split."],
+        shortened(header, rows, (0, 1, len(header) - 1)) if rows else ["No tree has a split."],
         table(["Subgroup", "People", "Together", "Overlap", "Rule"], subgroups, left=(0, 4)),
         wrapped(
             "Together: how often two of its people share a subgroup. Overlap also falls when others join them.",
@@ -250,12 +179,6 @@ def _rule(screening: Screening) -> str:
     )
 
 
-def _shortened(header: list[str], rows: list[list[str]], left: tuple[int, ...] = (0,)) -> list[str]:
-    return table(header, rows[:_MOST_ROWS], left) + [f"and {len(rows) - _MOST_ROWS} more"] * (
-        len(rows) > _MOST_ROWS
-    )
-
-
 def _estimate(row: "pd.Series[float]") -> list[str]:
     decimals = decimals_for(row["se"])
     return [fixed(row["estimate"], decimals), span(row["lower"], row["upper"], decimals)]
@@ -263,12 +186,3 @@ def _estimate(row: "pd.Series[float]") -> list[str]:
 
 def _p(p: float) -> str:
     return "" if np.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
-
-
-def _untested(reasons: Mapping[str, str]) -> list[str]:
-    return [f"{name} was not tested: {reason}." for name, reason in reasons.items()]
-
-
-def _left_out(left_out: LeftOut) -> list[str]:
-    wanting = some([f"{name} {number:,}" for name, number in left_out.by_column.items()])
-    return [f"{plural(left_out.total, 'row')} left out, for want of: {wanting}."] * bool(left_out.total)

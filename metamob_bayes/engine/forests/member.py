@@ -7,6 +7,7 @@ fitted beforehand. That is exact for a continuous outcome, and one Newton step f
 import math
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -82,6 +83,46 @@ def fit_leaves(search: Search, people: People, residuals: Residuals, leaf: Array
     )
 
 
+def _loss(residuals: Residuals) -> NodeLoss:
+    score, information, _ = residuals
+    return NodeLoss(
+        lambda shift: shift * (score - information * shift / 2),
+        jnp.zeros_like,
+        True,
+        jnp.zeros((score.size, 0)),
+    )
+
+
+def _grow_in_bag(
+    search: Search, people: People, residuals: Residuals, moderators: Moderators, limits: Limits
+) -> Tree:
+    """The bag is at most half the rows, so each pass is twice as quick on a copy of it."""
+    inside, every = people.weight > 0, jnp.arange(people.weight.size, dtype=jnp.int32)
+    rows, count = without_idle_rows(every, moderators.row_count, inside)
+    half, position = every.size // 2, jnp.cumsum(inside, dtype=jnp.int32) - 1
+    rows, used = rows[:half], every[:half] < count
+    people, residuals = jax.tree.map(lambda field: take(field, rows) * used, (people, residuals))
+
+    def copy(index: Array, bag: Moderators) -> Moderators:
+        order, observed = without_idle_rows(
+            take(moderators.order, index), take(moderators.observed, index), inside
+        )
+        return bag._replace(
+            values=put(
+                bag.values, index, jnp.where(used, take(take(moderators.values, index), rows), jnp.inf)
+            ),
+            order=put(bag.order, index, jnp.maximum(take(position, order[:half]), 0)),
+            observed=put(bag.observed, index, observed),
+        )
+
+    blank = moderators._replace(
+        values=moderators.values[:, :half], order=moderators.order[:, :half], row_count=count
+    )
+    return grow(
+        search, _loss(residuals), people, repeat(moderators.moderator_count, copy, blank), limits, None
+    )
+
+
 def _cut_back(tree: Tree) -> Array:
     """A split stays if it is clear, or if one below it is."""
     parent, place = tree.splits.parent, jnp.arange(tree.splits.parent.size, dtype=jnp.int32)
@@ -105,15 +146,11 @@ def grow_member(
     donor: Array,
 ) -> Member:
     """`people` have their weights in the subsample, and `held` are the rest. `donor` permutes each trial."""
-    score, information, contrast = residuals
-    loss = NodeLoss(
-        lambda shift: shift * (score - information * shift / 2),
-        jnp.zeros_like,
-        True,
-        jnp.zeros((held.size, 0)),
-    )
-    tree = grow(search, loss, people, moderators, limits, None)
-    routes, leaves = routes_of(tree, moderators.levels), fit_leaves(search, people, residuals, tree.leaf)
+    every, contrast = jnp.arange(held.size, dtype=jnp.int32), residuals.contrast
+    loss, tree = _loss(residuals), _grow_in_bag(search, people, residuals, moderators, limits)
+    routes = routes_of(tree, moderators.levels)
+    place_of = leaves_of(routes, moderators.values, every, moderators.row_count, jnp.int32(-1), every)
+    leaves = fit_leaves(search, people, residuals, place_of)
 
     def deviance(leaf: Array) -> Array:
         if search.effect_only:
@@ -124,15 +161,15 @@ def grow_member(
             shift += take(leaves.of_trials.ravel(), 2 * people.trial + people.arm)
         return -2 * (held * loss.log_likelihood(shift)).sum()
 
-    rows, count = without_idle_rows(jnp.arange(held.size, dtype=jnp.int32), moderators.row_count, held > 0)
+    rows, count = without_idle_rows(every, moderators.row_count, held > 0)
     place, variables = jnp.arange(routes.variable.size), jnp.arange(len(moderators.values))
     splits = ((routes.variable == variables[:, None]) & (place > 0) & (place < tree.leaves)).sum(1)
-    intact = deviance(tree.leaf)
+    intact = deviance(place_of)
 
     def permute(variable: Array, rises: Array) -> Array:
         leaf = leaves_of(routes, moderators.values, rows, count, variable, donor)
         return put(rises, variable, deviance(leaf) - intact)
 
     rises = for_each(splits > 0, permute, jnp.zeros(variables.size))
-    unit = (held * information * (contrast**2 if search.effect_only else 1.0)).sum()
-    return Member(routes, leaves, tree.leaf.astype(jnp.uint8), ratio(rises, unit), splits, _cut_back(tree))
+    unit = (held * residuals.information * (contrast**2 if search.effect_only else 1.0)).sum()
+    return Member(routes, leaves, place_of.astype(jnp.uint8), ratio(rises, unit), splits, _cut_back(tree))

@@ -1,5 +1,7 @@
 """The association across trials between a column's mean and the treatment effect."""
 
+from typing import Any
+
 import numpy as np
 
 from metamob_bayes.engine.validation.outcomes import Floats
@@ -10,7 +12,7 @@ def meta_regression(effect: Floats, variance: Floats, mean: Floats) -> tuple[flo
     if len(mean) < 3 or np.ptp(mean) <= 1e-9 * np.abs(mean).max() or not (variance > 0).all():
         return None
 
-    def line(weight: Floats) -> tuple[float, float, float, Floats]:
+    def line(weight: Floats) -> tuple[Any, Any, Any, Floats]:
         centred, response = (part - np.average(part, weights=weight) for part in (mean, effect))
         reach = weight @ centred**2
         slope = weight @ (centred * response) / reach

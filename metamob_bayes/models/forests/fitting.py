@@ -136,7 +136,7 @@ def one_row_each(sample: Sample, names: Sequence[str]) -> tuple[Sample, Indices,
     outcome = {name: getattr(sample, name) for name in ("outcome", "event", "last_share", "offset")}
     outcome = {name: values for name, values in outcome.items() if values is not None}
     contents = [*outcome.values(), *(sample.values[name] for name in ordered)]
-    population = Population.of(sample.trial, sample.treated.astype(np.intp), counts, contents)
+    population = Population.of(sample.trial.astype(np.intp), sample.treated.astype(np.intp), counts, contents)
     row = population.row
     people = dataclasses.replace(
         sample,

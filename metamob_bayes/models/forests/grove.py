@@ -93,7 +93,7 @@ class Ground:
     def of(people: Sample, cell: Indices, names: Sequence[str], workers: int | None) -> "Ground":
         arrays: Any = _moderator_arrays(people, [people.codings[name] for name in names], "within-trial")
         # Every place costs time in each pass of each tree, so these are tighter than a single tree's.
-        shape = bucket(len(names), 16), bucket(len(cell), 1024)
+        shape = bucket(len(names), 16), bucket(len(cell), 1024, halves=True)
         arrays = arrays._replace(
             values=padded(arrays.values[: shape[0], : shape[1]], *shape),
             order=padded(arrays.order[: shape[0], : shape[1]], *shape),
@@ -148,7 +148,7 @@ class Ground:
         return Grown(list(members), list(held))
 
     def refill(self, grown: Grown, working: Working) -> Grown:
-        """The same trees and levels, with effects from other residuals, shared by leaves that no clear split parts."""
+        """The same trees and levels, with effects from other residuals. Only clear splits part those."""
         search, residuals, device = self._search(False), self._residuals(working), find_device(None)
 
         def one_tree(index: int) -> Member:

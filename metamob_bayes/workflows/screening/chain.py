@@ -133,7 +133,8 @@ def screened_tree(
         require_choice("option", name, defaults)
     options = defaults | options
     # A tree with no split checks the options before the screen takes its time.
-    stump = metamob(ipd, names, **options | {"max_depth": 0})
+    unsplit: dict[str, Any] = {"max_depth": 0}
+    stump = metamob(ipd, names, **options | unsplit)
     require_number("screen_alpha", screen_alpha, 0, 1)
     if options["node_model"] is not None:
         raise InputError("Screening is for the built-in families. Leave node_model= out, or use metamob.")

@@ -59,7 +59,7 @@ def moderators(
             slopes.append(None if is_unordered(first.codings[name]) else meta_regression(*by_trial))
         return fits, slopes
 
-    rows, contrasts, across = {}, {}, {}
+    rows, contrasts, across = (dict[str, list[float]]() for _ in range(3))
     for name, (fits, slopes) in zip(names, run_replicates(analyse, len(names), "Moderators"), strict=True):
         rows[name], across[name], coding = [math.nan] * 6, [math.nan] * 5, first.codings[name]
         if all(slope is not None for slope in slopes):
@@ -71,7 +71,8 @@ def moderators(
         kept = np.array(sorted(set.intersection(*(set(fit.kept) for fit in fits))), np.intp)
         each = {
             column: _inference(
-                *np.array([(f.estimate[column], f.covariance[column, column]) for f in fits]).T,
+                np.array([fit.estimate[column] for fit in fits]),
+                np.array([fit.covariance[column, column] for fit in fits]),
                 min(fit.df[column] for fit in fits),
             )
             for column in kept
@@ -84,7 +85,7 @@ def moderators(
         else:
             rows[name] = [*each[0], 1]
 
-    table = pd.DataFrame.from_dict(rows, "index", float, [*_INFERENCE, "df"]).rename_axis("moderator")
+    table = _frame(rows, [*_INFERENCE, "df"]).rename_axis("moderator")
     table.insert(5, "p_adjusted", holm(table["p"].to_numpy()))
     present = np.array([first.weight @ ~np.isnan(first.values[name]) for name in names])
     table["df"], table["n"] = table["df"].fillna(0).astype(int), as_count(present)
@@ -103,8 +104,8 @@ def moderators(
         {name: _spread(first, name) for name in names if pd.Series(first.values[name]).nunique() > 2},
         untested,
         {name: lacking for name in names if (lacking := trials_without(first, name))},
-        pd.DataFrame.from_dict(contrasts, "index", float, _INFERENCE),
-        pd.DataFrame.from_dict(across, "index", float, _INFERENCE).rename_axis("moderator"),
+        _frame(contrasts, _INFERENCE),
+        _frame(across, _INFERENCE).rename_axis("moderator"),
     )
     return result
 
@@ -115,6 +116,10 @@ def holm(p: Floats) -> Floats:
     adjusted = np.empty_like(p)
     adjusted[order] = np.minimum(np.maximum.accumulate(p[order] * (tests - np.arange(len(p)))), 1.0)
     return adjusted
+
+
+def _frame(rows: dict[str, list[float]], columns: list[str]) -> pd.DataFrame:
+    return pd.DataFrame(list(rows.values()), list(rows), columns, float)
 
 
 def _table(sample: Sample, name: str, adjust: Sequence[str]) -> Table:
