@@ -104,7 +104,10 @@ def rule_row(label, found):
         return row
     truth, *errors, corrected, crossed = found.T
     row["Truth"] = f"{truth.mean():z.2f}"
-    row |= {f"Bias, {name}": with_error(error, 2) for name, error in zip(METHODS, errors, strict=True)}
+    row |= {
+        f"Bias, {name.replace('_', '-')}": with_error(error, 2)
+        for name, error in zip(METHODS, errors, strict=True)
+    }
     row["RMSE, corrected and cross-fitted"] = ", ".join(
         f"{np.sqrt(np.mean(error**2)):.2f}" for error in errors[1:]
     )
@@ -114,7 +117,7 @@ def rule_row(label, found):
 def main():
     parser = simulation_parser(__doc__, 200)
     parser.add_argument("--only", help=f"comma-separated models, from {', '.join(MODELS)}")
-    parser.add_argument("--replicates", type=int, default=50, help="resamples of each data set (default 50)")
+    parser.add_argument("--replicates", type=int, default=20, help="resamples of each data set (default 20)")
     parser.add_argument("--part", choices=("r2", "rules"), help="by default, both")
     arguments = parser.parse_args()
     models, runs, replicates = select(parser, arguments.only, MODELS), arguments.runs, arguments.replicates

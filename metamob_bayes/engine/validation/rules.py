@@ -25,6 +25,7 @@ QUANTITIES = (
     "overall_less_treat_all",
 )
 SHARE, RECOMMENDED, OTHERS, GAP, GAP_WITHIN, OVERALL, TREAT_ALL, BEYOND = range(len(QUANTITIES))
+_LITTLE = 1e-12
 
 
 def rule_effects(
@@ -73,11 +74,13 @@ def rule_effects(
 
     forgone, forgone_square = (sides(weight * part)[1, 0] / people for part in (score, score**2))
     overall, both, always = average - 2 * forgone, present.all(0), np.ones(len(cuts))
+    # The groups and their gap get the same say, so that their averages add up. A lone group counts for little.
+    parted = share[0] * share[1] * both
     rows = [
         (share[0], share[0] * share[1] / people, always),
-        (average + mean[0], error[0], share[0] * present[0]),
-        (average + mean[1], error[1], share[1] * present[1]),
-        (mean[0] - mean[1], error.sum(0), share[0] * share[1] * both),
+        (average + mean[0], error[0], parted + _LITTLE * present[0]),
+        (average + mean[1], error[1], parted + _LITTLE * present[1]),
+        (mean[0] - mean[1], error.sum(0), parted),
         (gap_within, within_error, spread / people * both),
         (overall, (variance + average**2 - overall**2) / people, always),
         (average * always, variance / people * always, always),

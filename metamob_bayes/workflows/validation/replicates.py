@@ -36,6 +36,8 @@ class Resampled:
         self.changes: dict[str, Any] = {}
         if halved and "min_size" in fit.options:
             self.changes["min_size"] = max(fit.options["min_size"] / 2, 2)
+            if hasattr(fit, "_specification"):
+                self.changes["quadrature"] = fit._specification.structure.nodes
         self.shortcut = shortcut(fit, self.people, self.share, self.changes)
 
     def forecast(self, weight: Floats) -> Forecast:

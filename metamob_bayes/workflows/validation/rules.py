@@ -22,6 +22,7 @@ from metamob_bayes.workflows.validation.results import Result, interval, people_
 from metamob_bayes.workflows.validation.thresholds import Scale, read_thresholds, sign_warning
 
 _METHODS = {"cross-fitted": "cross_fitted", "corrected": "corrected"}
+_UNSTABLE = 0.15
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -145,7 +146,7 @@ def treatment_rule(
     notes = [slip] if slip else []
     for position, value in enumerate(thresholds):
         own = table.iloc[position * len(rules.QUANTITIES) :][: len(rules.QUANTITIES)].droplevel(0)
-        notes += [f"At {value:g}, {note}" for note in _group_notes(own)]
+        notes += [f"At {value:g}, {note}" for note in _group_notes(own, crossed[position, rules.SHARE])]
     return TreatmentRule(
         fit,
         target,
@@ -167,13 +168,18 @@ def treatment_rule(
 def _columns(found: Optimism, crossed: Floats, crossed_se: Floats, headline: str) -> dict[str, Floats]:
     apparent, apparent_se, df = over_imputations(found.apparent)
     # The average effect needs no correction. What a method finds for it is noise that all quantities share.
-    response = rules.response_to_shift(apparent[:, rules.SHARE])
-    optimism = found.optimism - response * found.optimism[:, [rules.TREAT_ALL]]
-    crossed = crossed - response * (crossed - apparent)[:, [rules.TREAT_ALL]]
-    # Nor does a rule that treats everyone or nobody, which is one of the two plain strategies.
+    noise = found.optimism[:, [rules.TREAT_ALL]], (crossed - apparent)[:, [rules.TREAT_ALL]]
+    optimism = found.optimism - rules.response_to_shift(apparent[:, rules.SHARE]) * noise[0]
+    crossed = crossed - rules.response_to_shift(crossed[:, rules.SHARE]) * noise[1]
+    # The share that this rule treats is known, so it should not matter that refitted rules treat another.
+    share, overall = apparent[:, [rules.SHARE]], [rules.OVERALL, rules.BEYOND]
+    crossed[:, overall] += 2 * (share - crossed[:, [rules.SHARE]]) * apparent[:, [rules.TREAT_ALL]]
+    instability = found.instability.copy()
+    instability[:, overall] = (2 * share * (1 - share)) ** 2 * instability[:, [rules.GAP]]
+    # A rule that treats everyone or nobody is one of the two plain strategies, and needs no correction.
     settled = np.zeros(apparent.shape, bool)
     settled[:, [rules.SHARE, rules.TREAT_ALL]] = settled[np.isin(apparent[:, rules.SHARE], (0, 1))] = True
-    optimism, instability = (np.where(settled, 0.0, part) for part in (optimism, found.instability))
+    optimism, instability = (np.where(settled, 0.0, part) for part in (optimism, instability))
     crossed, crossed_se = np.where(settled, apparent, crossed), np.where(settled, apparent_se, crossed_se)
     optimism[np.isnan(apparent)], crossed[np.isnan(apparent)] = np.nan, np.nan
     methods = {"corrected": (apparent - optimism, apparent_se), "cross_fitted": (crossed, crossed_se)}
@@ -189,7 +195,7 @@ def _columns(found: Optimism, crossed: Floats, crossed_se: Floats, headline: str
     return {name: values.ravel() for name, values in (leading | columns).items()}
 
 
-def _group_notes(table: pd.DataFrame) -> list[str]:
+def _group_notes(table: pd.DataFrame, share_in_folds: float) -> list[str]:
     apparent = table["apparent"]
     share, notes = apparent["share_treated"], []
     if share in (0, 1):
@@ -205,6 +211,10 @@ def _group_notes(table: pd.DataFrame) -> list[str]:
     elif abs(apparent["gap"] - apparent["gap_within_trials"]) > np.nanmax([table["se"]["gap"], 0]) > 0:
         notes.append(
             "part of the gap lies between trials. gap_within_trials compares people of one trial only."
+        )
+    if abs(share - share_in_folds) > _UNSTABLE:
+        notes.append(
+            f"the rule is unstable: refitted without a fold, it treats {share_in_folds:.0%} of people."
         )
     for column, source in (("corrected", "resample"), ("cross_fitted", "fold")):
         if lost := table.index[apparent.notna() & table[column].isna()].tolist():
