@@ -4,6 +4,7 @@ Each data set is split from a far larger sample of the same trials, whose other 
 """
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,55 +16,99 @@ from benchmarks.tables import print_heading, print_table, verdict
 
 FRESH = 30_000
 TOLERANCE = 0.02
-PEOPLE, COVARIATES, TRIALS = 600, 10, 6
-MODELS = {
-    "mpl": mb.effect_model,
-    "lasso": partial(mb.effect_model, method="lasso"),
-    "boosting": partial(mb.effect_model, method="boosting"),
-    "risk": mb.risk_model,
-    "tree": mb.metamob,
-}
+COVARIATES, TRIALS, IMPUTATIONS = 10, 6, 5
 METHODS = ("apparent", "corrected", "cross_fitted")
 
 
-def draw(model, modified, seed):
+class Setting(NamedTuple):
+    model: str = "effect"
+    method: str = "mpl"
+    people: int = 600
+    modified: bool = True
+    duplicates: str | None = None
+    missing: float = 0.0  # of the outcomes, and of x1
+
+
+SETTINGS = {
+    "mpl": Setting(),
+    "lasso": Setting(method="lasso"),
+    "boosting": Setting(method="boosting"),
+    "risk": Setting("risk"),
+    "tree": Setting("tree"),
+    "imputed": Setting(missing=0.3),
+}
+TREE_VARIANTS = {
+    "no modification": Setting("tree", modified=False),
+    "240 people": Setting("tree", people=240),
+    "draws counted in full": Setting("tree", duplicates="counted"),
+}
+
+
+def draw(setting, seed):
     """The data, the fresh people, and their true effects in their own trials. The average effect is about -5."""
-    if model == "tree":
-        effects = (-8, -2, -8, -2) if modified else (-5,) * 4
-        settings = {"n": PEOPLE + FRESH, "trials": TRIALS, "covariates": COVARIATES, "effects": effects}
+    if setting.model == "tree":
+        effects = (-8, -2, -8, -2) if setting.modified else (-5,) * 4
+        settings = {
+            "n": setting.people + FRESH,
+            "trials": TRIALS,
+            "covariates": COVARIATES,
+            "effects": effects,
+        }
         frame = mb.simulate("a", seed=seed, intercepts=(20, 24, 26, 30), **settings)
         effect = frame.pop("true_effect")
     else:
-        frame = datasets.sparse_effects(PEOPLE + FRESH, COVARIATES, TRIALS, seed)
+        frame = datasets.sparse_effects(setting.people + FRESH, COVARIATES, TRIALS, seed)
         effect = datasets.sparse_effect_of(frame)
-        if not modified:
+        if not setting.modified:
             frame["y"] -= frame["treat"] * (effect + 5)
             effect = 0 * effect - 5
-    fitted = frame.groupby("trial").cumcount() < PEOPLE // TRIALS
+    fitted = frame.groupby("trial").cumcount() < setting.people // TRIALS
     # What a trial's effect has beyond its people's is the same for all of them, and 5,000 pin it down.
     arms = (frame["y"] - frame["treat"] * effect).groupby([frame["trial"], frame["treat"]]).mean().unstack()
     effect = effect + frame["trial"].map(arms[1] - arms[0])
     return frame[fitted], frame[~fitted], effect[~fitted].to_numpy()
 
 
-def fit_to(model, frame):
-    ipd = mb.IPD(frame, trial="trial", treatment="treat", outcome="y")
-    return MODELS[model](ipd, datasets.covariate_names(frame))
+def fit_to(setting, frame, seed):
+    holes = np.random.default_rng(seed).random((len(frame), 2)) < setting.missing
+    frame = frame.assign(y=frame["y"].mask(holes[:, 0]), x1=frame["x1"].mask(holes[:, 1]))
+    data, names = (
+        mb.IPD(frame, trial="trial", treatment="treat", outcome="y"),
+        datasets.covariate_names(frame),
+    )
+    if setting.missing:
+        data = mb.impute(data, names, IMPUTATIONS, seed, cycles=5, workers=1)
+    fitting = {"effect": mb.effect_model, "risk": mb.risk_model, "tree": mb.metamob}[setting.model]
+    return fitting(data, names, method=setting.method)
 
 
-def r2_run(model, modified, duplicates, replicates, seed):
-    frame, fresh, _ = draw(model, modified, seed)
-    fit = fit_to(model, frame)
+def per_imputation(setting, replicates):
+    return max(replicates // IMPUTATIONS, 2) if setting.missing else replicates
+
+
+def r2_run(setting, replicates, seed):
+    frame, fresh, _ = draw(setting, seed)
+    fit = fit_to(setting, frame, seed)
     truth = 1 - ((fresh["y"] - fit.predict(fresh)) ** 2).mean() / fresh["y"].var(ddof=0)
-    result = mb.bootstrap(fit, replicates, seed, duplicates=duplicates, workers=1)
+    result = mb.bootstrap(
+        fit, per_imputation(setting, replicates), seed, duplicates=setting.duplicates, workers=1
+    )
     corrected, lower, upper, _ = result.intervals.loc["r2"]
-    return truth, result.performance["apparent"]["r2"] - truth, corrected - truth, lower <= truth <= upper
+    estimates = result.performance["apparent"]["r2"], corrected, corrected + result.from_imputation["r2"]
+    return truth, *(estimate - truth for estimate in estimates), lower <= truth <= upper
 
 
-def rule_run(model, modified, replicates, seed):
+def rule_run(setting, replicates, seed):
     """For the gap and then the overall benefit: the truth, each method's error, and whether it covers."""
-    frame, fresh, effect = draw(model, modified, seed)
-    rule = mb.treatment_rule(fit_to(model, frame), -5, "lower", replicates=replicates, seed=seed, workers=1)
+    frame, fresh, effect = draw(setting, seed)
+    rule = mb.treatment_rule(
+        fit_to(setting, frame, seed),
+        -5,
+        "lower",
+        replicates=per_imputation(setting, replicates),
+        seed=seed,
+        workers=1,
+    )
     chosen, effects = rule.recommend(fresh), rule.effects
     parted = chosen.any() and not chosen.all() and effects.loc["gap", list(METHODS)].notna().all()
     gap = effect[chosen].mean() - effect[~chosen].mean() if parted else np.nan
@@ -79,21 +124,21 @@ def with_error(values, decimals=3):
     return f"{values.mean():z.{decimals}f} ± {values.std() / np.sqrt(len(values)):.{decimals}f}"
 
 
-def r2_rows(pool, models, runs, replicates):
-    settings = [(model, True, None) for model in models]
-    settings += [("tree", True, "counted"), ("tree", False, None)] * ("tree" in models)
-    for model, modified, duplicates in settings:
-        label = model + ", no modification" * (not modified) + ", draws counted in full" * bool(duplicates)
-        found = replicate(pool, partial(r2_run, model, modified, duplicates, replicates), runs, label)
-        truth, apparent, corrected, covered = found.T
+def r2_rows(pool, settings, runs, replicates):
+    if "tree" in settings:
+        settings = settings | {f"tree, {name}": setting for name, setting in TREE_VARIANTS.items()}
+    for label, setting in settings.items():
+        found = replicate(pool, partial(r2_run, setting, replicates), runs, label)
+        truth, apparent, corrected, resampled_only, covered = found.T
         yield {
             "Model": label,
             "Runs": len(found),
             "Fresh R²": f"{truth.mean():.3f}",
             "Apparent less fresh": with_error(apparent),
             "Corrected less fresh": with_error(corrected),
+            "By resampling alone": with_error(resampled_only) if setting.missing else "",
             "Coverage": f"{covered.mean():.1%}",
-            "Target": "" if duplicates else verdict(TOLERANCE, abs(corrected.mean()) <= TOLERANCE),
+            "Target": "" if setting.duplicates else verdict(TOLERANCE, abs(corrected.mean()) <= TOLERANCE),
         }
 
 
@@ -116,26 +161,31 @@ def rule_row(label, found):
 
 def main():
     parser = simulation_parser(__doc__, 200)
-    parser.add_argument("--only", help=f"comma-separated models, from {', '.join(MODELS)}")
+    parser.add_argument("--only", help=f"comma-separated models, from {', '.join(SETTINGS)}")
     parser.add_argument("--replicates", type=int, default=20, help="resamples of each data set (default 20)")
-    parser.add_argument("--part", choices=("r2", "rules"), help="by default, both")
+    parser.add_argument("--part", choices=("r2", "null", "real"), help="R squared, or rules; by default all")
     arguments = parser.parse_args()
-    models, runs, replicates = select(parser, arguments.only, MODELS), arguments.runs, arguments.replicates
+    settings = {name: SETTINGS[name] for name in select(parser, arguments.only, SETTINGS)}
+    runs, replicates = arguments.runs, arguments.replicates
     print_heading("Optimism")
-    print(f"{PEOPLE} people in {TRIALS} trials, {COVARIATES} covariates, {replicates} resamples.\n")
+    print(
+        f"{Setting().people} people in {TRIALS} trials, {COVARIATES} covariates, {replicates} resamples. "
+        f'"imputed" is MPL on {IMPUTATIONS} imputations, with 30% of the outcomes and of x1 missing.\n'
+    )
     with worker_pool(arguments.workers) as pool:
-        if arguments.part != "rules":
-            print_table(r2_rows(pool, models, runs, replicates), "R squared")
-        for modified in (False, True) * (arguments.part != "r2"):
+        if arguments.part in (None, "r2"):
+            print_table(r2_rows(pool, settings, runs, replicates), "R squared")
+        for part in [part for part in ("null", "real") if arguments.part in (None, part)]:
             found = {
-                model: replicate(pool, partial(rule_run, model, modified, replicates), runs, model)
-                for model in models
+                name: replicate(
+                    pool, partial(rule_run, setting._replace(modified=part == "real"), replicates), runs, name
+                )
+                for name, setting in settings.items()
             }
-            setting = f"{'real' if modified else 'no'} effect modification"
             titles = "The gap, in the runs whose rule forms two groups", "The overall benefit"
             for position, title in enumerate(titles):
-                rows = [rule_row(model, values[:, position]) for model, values in found.items()]
-                print_table(rows, f"{title}: {setting}")
+                rows = [rule_row(name, values[:, position]) for name, values in found.items()]
+                print_table(rows, f"{title}: {'real' if part == 'real' else 'no'} effect modification")
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ Result = TypeVar("Result")
 
 _QUIET_SECONDS = 2.0
 """Work that ends sooner shows no progress bar."""
+_POLL_SECONDS = 0.1
 MOST_FAILURES = 0.1
 """Past this share, the replicates that succeed no longer stand for them all."""
 _worker = threading.local()
@@ -72,7 +73,10 @@ def run_replicates(
     ):
         try:
             threads = [pool.submit(work) for _ in range(workers)]
-            wait(threads, return_when=FIRST_EXCEPTION)
+            # A wait without a timeout misses a Ctrl-C on Windows, or one that lands on another thread.
+            while wait(threads, _POLL_SECONDS, FIRST_EXCEPTION).not_done:
+                if any(thread.done() and thread.exception() for thread in threads):
+                    break
         finally:
             stop.set()
     for thread in threads:

@@ -4,6 +4,7 @@ import functools
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
+from dataclasses import dataclass
 from typing import Any, TypeVar, cast
 
 import jax
@@ -37,10 +38,21 @@ def find_device(name: str | None) -> jax.Device:
         ) from None
 
 
+@dataclass(frozen=True, eq=False)
+class _Placed:
+    array: jax.Array
+
+
+def placed(arrays: Result, device: jax.Device) -> Result:
+    """Arguments for many calls of `run`, handed to the device once. They are good for nothing else."""
+    with jax.enable_x64(True):
+        return jax.tree.map(lambda leaf: _Placed(jax.device_put(np.asarray(leaf), device)), arrays)
+
+
 def run(function: Callable[..., Result], settings: Hashable, *arrays: Any, device: jax.Device) -> Result:
     """`function(settings, *arrays)`, compiled once for each `settings` and set of shapes."""
     leaves, structure = jax.tree.flatten(arrays)
-    leaves = [np.asarray(leaf) for leaf in leaves]
+    leaves = [leaf.array if isinstance(leaf, _Placed) else np.asarray(leaf) for leaf in leaves]
     arrays = jax.tree.unflatten(structure, leaves)
     signature = (settings, structure, tuple((leaf.shape, leaf.dtype) for leaf in leaves))
     key = (function, device, signature)

@@ -30,7 +30,7 @@ from metamob_bayes.models.selection import BY_TRIALS
 from metamob_bayes.models.specification import Specification, rows_of
 from metamob_bayes.models.tree_inputs import FEW_VALUES, tree_inputs
 from metamob_bayes.numerics.buckets import padded
-from metamob_bayes.numerics.compilation import find_device, run
+from metamob_bayes.numerics.compilation import find_device, placed, run
 from metamob_bayes.numerics.status import Status
 from metamob_bayes.workflows.validation.people import Fitted, People
 from metamob_bayes.workflows.validation.refitting import NOT_CONVERGED
@@ -167,9 +167,12 @@ def _tree(fit: Fitted, sample: Sample, options: Mapping[str, Any]) -> _Refit:
         specification.structure, rows_of(specification, sample, options), sample, fit.test, options
     )
 
+    prior, fixed, moderators, limits = placed((specification.prior, rows, moderators, limits), device)
+
     def refit(weight: Floats) -> tuple[Predictor, Indices] | None:
-        resample = _with_weights(rows, weight)
-        found = run(fit_tree, search, specification.prior, resample, moderators, limits, device=device)
+        weighted = _with_weights(rows, weight)
+        resample = fixed._replace(weight=weighted.weight, periods=weighted.periods)
+        found = run(fit_tree, search, prior, resample, moderators, limits, device=device)
         if found.estimates.status == Status.TABLE_FULL:
             return None
         place = np.asarray(found.leaf, np.intp)[: len(weight)]

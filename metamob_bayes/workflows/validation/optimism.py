@@ -36,6 +36,11 @@ class Bootstrap(Result):
         return self._table[["apparent", "optimism", "corrected"]].copy()
 
     @property
+    def from_imputation(self) -> "pd.Series[float]":
+        """The part of the optimism that comes from fitting imputed values. The rest is Harrell's."""
+        return self._table["from_imputation"].copy()
+
+    @property
     def intervals(self) -> pd.DataFrame:
         """The corrected values with 95% intervals, and the Monte Carlo error of the optimism."""
         return self._table[["corrected", "lower", "upper", "optimism_se"]].copy()
@@ -71,7 +76,8 @@ def bootstrap(
     )
     apparent, se, df = pool_measures(found.apparent)
     optimism = np.where(np.isnan(apparent), np.nan, found.optimism)
-    corrected, se = apparent - optimism, np.sqrt(se**2 + found.instability)
+    error = np.where(np.isnan(optimism) | (replicates == 1), np.nan, found.optimism_se)
+    corrected, se = apparent - optimism, np.sqrt(se**2 + found.instability + found.optimism_se**2)
     lower, upper = np.array([interval(*entry) for entry in zip(names, corrected, se, df, strict=True)]).T
     notes = people_notes(People.fitted(plain_model(fit, 0), target)) + undefined_notes(names, apparent)
     notes += [
@@ -82,9 +88,8 @@ def bootstrap(
         if share < 0.995 and np.isfinite(value)
     ]
     columns = {"apparent": apparent, "optimism": optimism, "corrected": corrected}
-    table = pd.DataFrame(
-        columns | {"lower": lower, "upper": upper, "optimism_se": found.optimism_se}, list(names)
-    )
+    columns["from_imputation"] = found.from_imputation
+    table = pd.DataFrame(columns | {"lower": lower, "upper": upper, "optimism_se": error}, list(names))
     return Bootstrap(
         fit, target, tuple(notes), int(replicates), "halved" if halved else "counted", found.failures, table
     )

@@ -9,7 +9,7 @@ import numpy as np
 
 from metamob_bayes.data.columns import Floats
 from metamob_bayes.engine.validation.combining import weighted_mean
-from metamob_bayes.engine.validation.outcomes import Forecast, Outcomes, total_by
+from metamob_bayes.engine.validation.outcomes import Forecast, Outcomes, quotient, total_by
 from metamob_bayes.models.arguments import require_choice, require_number
 from metamob_bayes.numerics.batches import attempt_replicates, cores, stream
 from metamob_bayes.workflows.validation.lean import shortcut
@@ -54,6 +54,7 @@ class Optimism(NamedTuple):
 
     apparent: Floats  # [imputations, ..., (value, SE, say)]
     optimism: Floats
+    from_imputation: Floats  # that part of it
     optimism_se: Floats  # from the finite number of replicates
     instability: Floats  # the variance, over the replicates' models, of their value in the original data
     defined: Floats  # the share of replicates in which the measure had a value
@@ -90,7 +91,7 @@ def estimate_optimism(
     require_number("replicates", replicates, 1, MAX_REPLICATES // models, whole=True)
     require_batch(seed, workers)
     replicates, seed, workers = int(replicates), int(seed), int(workers or cores())
-    apparent: dict[int, Floats] = {}
+    apparent, elsewhere = dict[int, Floats](), dict[int, Floats]()
 
     # Replicates start in order, so only the imputations under way are held.
     @functools.lru_cache(maxsize=workers // replicates + 2)
@@ -98,6 +99,10 @@ def estimate_optimism(
         model = Resampled(plain_model(fit, imputation), target, halved)
         people = model.people
         apparent[imputation] = measuring(people.outcomes, people.forecast(model.fit), people.weight)
+        elsewhere[imputation] = apparent[imputation]
+        if models > 1:
+            other = People.fitted(plain_model(fit, (imputation + 1) % models), target)
+            elsewhere[imputation] = measuring(other.outcomes, other.forecast(model.fit), other.weight)
         return model
 
     def replicate(index: int) -> Floats:
@@ -111,17 +116,29 @@ def estimate_optimism(
     prepared(0)
     results, failures = attempt_replicates(replicate, models * replicates, "Bootstrap", workers=workers)
     gap, tested, say = np.stack(list(results.values()), axis=1)
-    optimism, instability = weighted_mean(gap, say), np.zeros(gap.shape[1:])
-    imputation = np.array(list(results)) // replicates
-    for inside in (imputation == number for number in np.unique(imputation)):
-        spread = (tested[inside] - weighted_mean(tested[inside], say[inside])) ** 2
-        instability += np.where(say[inside] > 0, say[inside] * spread, 0.0).sum(0)
-    total = np.where(say.any(0), say.sum(0), np.nan)
+    optimism, imputation = weighted_mean(gap, say), np.array(list(results)) // replicates
+    spread = np.sum(
+        [
+            _spread(tested[imputation == number], say[imputation == number])
+            for number in np.unique(imputation)
+        ],
+        axis=0,
+    )
+    own, other = (np.array([found[number] for number in range(models)]) for found in (apparent, elsewhere))
+    # A model also fits the chance in its own imputed values, which resamples of them cannot show.
+    imputed = np.nan_to_num(weighted_mean(own[..., 0] - other[..., 0], np.minimum(own, other)[..., 2]))
     return Optimism(
-        np.array([apparent[number] for number in sorted(apparent)]),
-        optimism,
-        np.sqrt(weighted_mean(say * (gap - optimism) ** 2, say) / total),
-        np.nan_to_num(instability / total),
+        own,
+        optimism + imputed,
+        imputed,
+        np.sqrt(quotient(*_spread(gap, say)) * quotient((say**2).sum(0), say.sum(0) ** 2)),
+        quotient(*spread),
         (say > 0).mean(0),
         counted(failures.values()),
     )
+
+
+def _spread(values: Floats, say: Floats) -> Floats:
+    """Over the replicates: the weighted squares about the mean, and what to divide them by for a variance."""
+    squares = np.where(say > 0, say * (values - weighted_mean(values, say)) ** 2, 0.0).sum(0)
+    return np.array([squares, say.sum(0) - quotient((say**2).sum(0), say.sum(0))])

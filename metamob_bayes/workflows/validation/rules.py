@@ -182,7 +182,10 @@ def _columns(found: Optimism, crossed: Floats, crossed_se: Floats, headline: str
     optimism, instability = (np.where(settled, 0.0, part) for part in (optimism, instability))
     crossed, crossed_se = np.where(settled, apparent, crossed), np.where(settled, apparent_se, crossed_se)
     optimism[np.isnan(apparent)], crossed[np.isnan(apparent)] = np.nan, np.nan
-    methods = {"corrected": (apparent - optimism, apparent_se), "cross_fitted": (crossed, crossed_se)}
+    methods = {
+        "corrected": (apparent - optimism, np.hypot(apparent_se, found.optimism_se * ~settled)),
+        "cross_fitted": (crossed, crossed_se),
+    }
     columns, errors = {"apparent": apparent, "optimism": optimism}, {}
     for name, (value, se) in methods.items():
         # Given the rule, the people's noise is not all: the same people also chose the rule.
