@@ -149,6 +149,11 @@ def test_new_data_that_mean_something_else_are_refused():
     ]:
         with pytest.raises(mb.InputError, match=message):
             mb.performance(fit, new)
+    events = event_trials("binomial")
+    with pytest.raises(mb.InputError, match="event_value='1'"):
+        mb.performance(
+            mb.mixed_model(event_ipd(events), ["x"], **COMMON_ML), event_ipd(events, event_value=0)
+        )
     with pytest.raises(mb.InputError, match="Expected a fitted model"):
         mb.performance(ipd_of(frame))
 

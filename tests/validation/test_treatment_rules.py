@@ -67,9 +67,8 @@ def test_without_modification_cross_fitting_removes_the_gap_and_the_bootstrap_mo
     for seed in range(60):
         frame = six_trials(seed)
         frame["y"] -= 1.2 * frame["treat"] * frame["x"]
-        gaps.append(
-            mb.treatment_rule(effect_model(frame), 1, "higher", seed=seed, **QUICK).effects.loc["gap"]
-        )
+        rule = mb.treatment_rule(effect_model(frame), 1, "higher", seed=seed, replicates=5, folds=4)
+        gaps.append(rule.effects.loc["gap"])
     gaps = pd.DataFrame(gaps).dropna()
     assert gaps["apparent"].mean() > 8 * gaps["cross_fitted"].sem()
     assert gaps["corrected"].mean() < gaps["apparent"].mean() / 2
@@ -135,6 +134,8 @@ def test_a_rule_on_imputations_recommends_for_people_with_holes():
     fit = mb.effect_model(mb.impute(ipd_of(holes), COVARIATES, m=2, cycles=2), COVARIATES)
     rule, whole = (mb.treatment_rule(model, 1, "higher", **QUICK) for model in (fit, effect_model(frame)))
     assert ((rule.effects["estimate"] - whole.effects["estimate"]).abs() < 2 * rule.effects["se"]).all()
+    shares = [rule.recommend(completed).mean() for completed in fit.imputations]
+    assert rule.effects["estimate"]["share_treated"] == pytest.approx(np.mean(shares))
     assert (rule.recommend(holes) == (fit.predict_effect(holes) >= 1)).all()
 
 

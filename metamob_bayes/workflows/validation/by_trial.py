@@ -1,6 +1,5 @@
 """Each trial's performance with intervals, and its random-effects summary."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,8 +25,8 @@ class ByTrial(NamedTuple):
     notes: list[str]
 
 
-def summarise_trials(people: People, values: Floats, se: Floats, unscored: Sequence[int] = ()) -> ByTrial:
-    """`values` and `se` are by [trial, measure]. Trials in `unscored` have their own explanation."""
+def summarise_trials(people: People, values: Floats, se: Floats) -> ByTrial:
+    """`values` and `se` are by [trial, measure]."""
     outcomes, levels = people.outcomes, np.array(people.table.trial.levels, object)
     size, treated, events = (
         total_by(outcomes.trial, people.weight * part, outcomes.trials)
@@ -36,8 +35,8 @@ def summarise_trials(people: People, values: Floats, se: Floats, unscored: Seque
     columns: dict[str, Any] = {"n": as_count(size)}
     if outcomes.kind != "real":
         columns["events"] = as_count(events)
-    scored = size > 0
-    scored[list(unscored)] = False
+    # A trial with no value at all was not fitted or not followed, which other notes say.
+    scored = np.isfinite(values).any(1)
     pooled, lacking = {}, dict[tuple[str, str], list[str]]()
     for position, name in enumerate(names_of(outcomes.kind, people.target.causal)):
         evidence = np.minimum(treated, size - treated) if name in OF_BENEFIT else size / 2

@@ -66,6 +66,13 @@ def _checked(own: IPD, new: IPD, target: Target) -> tuple[CodedTable, Roles]:
             f"The new data's control, {new.arms.control!r}, is a treated arm in the model. "
             f"Make the new IPD with control={own.arms.control!r}."
         )
+    if own.event_label is not None and positions([own.event_label], [str(new.event_label)]) != [0]:
+        column = new._coded.frame[new.roles.event or new.roles.outcome]
+        if any(position == 0 for position in positions(cells_of(column).values, [own.event_label])):
+            raise InputError(
+                f"The new data's event is {new.event_label!r}, and the model's is {own.event_label!r}. "
+                f"Make the new IPD with event_value={own.event_label!r}."
+            )
     if (new.roles.offset, new.roles.exposure) != (own.roles.offset, own.roles.exposure):
         raise InputError(
             f"Make the new IPD with the model's offset={own.roles.offset!r} and exposure={own.roles.exposure!r}."

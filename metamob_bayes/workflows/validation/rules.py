@@ -15,8 +15,16 @@ from metamob_bayes.engine.validation.combining import over_imputations
 from metamob_bayes.engine.validation.outcomes import Forecast, Indices, Outcomes
 from metamob_bayes.errors import InputError
 from metamob_bayes.models.arguments import require_choice, require_number
+from metamob_bayes.numerics.batches import run_replicates
 from metamob_bayes.workflows.validation.cross_fitting import cross_fit
-from metamob_bayes.workflows.validation.people import Fitted, People, Target, for_unit_exposure, plain_model
+from metamob_bayes.workflows.validation.people import (
+    Fitted,
+    People,
+    Target,
+    for_unit_exposure,
+    plain_model,
+    plain_models,
+)
 from metamob_bayes.workflows.validation.replicates import Optimism, estimate_optimism, halves_draws
 from metamob_bayes.workflows.validation.results import Result, interval, people_notes
 from metamob_bayes.workflows.validation.thresholds import Scale, read_thresholds, sign_warning
@@ -123,9 +131,8 @@ def treatment_rule(
     if slip := sign_warning(thresholds, units):
         warnings.warn(slip, stacklevel=2)
 
-    first = plain_model(fit, 0)
-    people = People.fitted(first, target)
-    grid = np.concatenate([thresholds, units.curve(people.forecast(first))])
+    people = People.fitted(plain_model(fit, 0), target)
+    grid = np.concatenate([thresholds, units.curve(people.forecast(fit))])
     cuts, back = np.unique(units.cuts(grid), return_inverse=True)
 
     def measuring(
@@ -136,10 +143,16 @@ def treatment_rule(
     found = estimate_optimism(
         fit, target, measuring, replicates, seed, halves_draws(fit, duplicates), workers
     )
-    folds, repeats = int(folds), int(repeats)
-    crossed, crossed_se, failures = cross_fit(
-        fit, target, measuring, folds, repeats, int(seed), workers and int(workers)
-    )
+    folds, repeats, workers = int(folds), int(repeats), workers and int(workers)
+
+    def in_imputation(index: int) -> Floats:
+        """The rule is the pooled model's, as in `recommend`, and not each imputation's own."""
+        completed = People.fitted(plain_model(fit, index), target)
+        return measuring(completed.outcomes, completed.forecast(fit), completed.weight)
+
+    apparent = run_replicates(in_imputation, plain_models(fit), "Applying the rule", workers=workers)
+    found = found._replace(apparent=np.array(apparent))
+    crossed, crossed_se, failures = cross_fit(fit, target, measuring, folds, repeats, int(seed), workers)
     index = pd.MultiIndex.from_product([grid, rules.QUANTITIES], names=["threshold", "quantity"])
     table = pd.DataFrame(_columns(found, crossed, crossed_se, _METHODS[headline]), index)
     asked = len(thresholds) * len(rules.QUANTITIES)

@@ -104,9 +104,7 @@ def leave_one_trial_out(
         found[trials[position]], predicted[:, trial == trials[position]] = measures, forecast
         for remark in _remarks(changed, unseen):
             remarks.setdefault(remark, []).append(levels[trials[position]])
-    summary = summarise_trials(
-        people, found[..., 0], found[..., 1], [trials[position] for position in failed]
-    )
+    summary = summarise_trials(people, found[..., 0], found[..., 1])
     failures = {levels[trials[position]]: reason for position, reason in failed.items()}
     notes = [f"Without {name!r} the model could not be fitted. {reason}" for name, reason in failures.items()]
     notes += [f"Without {listing(names)}, {remark}." for remark, names in remarks.items()]
