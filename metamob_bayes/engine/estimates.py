@@ -146,6 +146,7 @@ def _population_baselines(structure: Structure, rows: Rows, cell: Array, fit: Fi
         rows.offset
         + rows.covariates @ fit.slopes(structure)
         + rows.arm * take(fit.subgroup_effects(structure), subgroup)
+        + take(structure.by_arm(fit.effects).ravel(), rows.trial * 2 + rows.arm)
     )
     outcome = examine_strata(structure, rows, cell).outcome
     return common_level(

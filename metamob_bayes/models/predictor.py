@@ -94,9 +94,9 @@ def predictor_of(specification: Specification, found: Estimates) -> Predictor:
     population = np.asarray(found.population_baselines)[:, :periods]
     if structure.stratified:
         weight = np.asarray(found.cells.weight).sum(3)[..., :periods]
-        overall = _average(population, weight.sum(1), axis=0)
-        population = _filled(population, weight.sum(1), overall, axis=1)
-        by_trial = _filled(
+        overall = weighted_average(population, weight.sum(1), axis=0)
+        population = filled_in(population, weight.sum(1), overall, axis=1)
+        by_trial = filled_in(
             np.asarray(found.baselines)[..., :periods], weight, population[:, None], axis=(0, 2)
         )
     else:
@@ -115,10 +115,10 @@ def predictor_of(specification: Specification, found: Estimates) -> Predictor:
     )
 
 
-def _average(values: Floats, weight: Floats, axis: int | tuple[int, ...]) -> Floats:
+def weighted_average(values: Floats, weight: Floats, axis: int | tuple[int, ...]) -> Floats:
     return (weight * values).sum(axis, keepdims=True) / np.maximum(weight.sum(axis, keepdims=True), 1e-300)
 
 
-def _filled(levels: Floats, weight: Floats, pattern: Floats, axis: int | tuple[int, ...]) -> Floats:
+def filled_in(levels: Floats, weight: Floats, pattern: Floats, axis: int | tuple[int, ...]) -> Floats:
     """Where nobody informs a level, it is as far from `pattern` as its neighbours along `axis` are."""
-    return np.where(weight > 0, levels, pattern + _average(levels - pattern, weight, axis))
+    return np.where(weight > 0, levels, pattern + weighted_average(levels - pattern, weight, axis))

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import re
 import warnings
 from dataclasses import dataclass
 from typing import Any, Self
@@ -185,6 +186,14 @@ class Model(Tabulating):
         return (
             f" in {pool.unconverged} of {len(pool.members)} imputations" if pool and pool.unconverged else ""
         )
+
+    def _in_words(self, prior: CovariancePrior, *, mode: bool = True) -> str:
+        """What a prior puts on this model. A posterior takes no `mode`, so the scale of one is then left out."""
+        structure = self._specification.structure
+        unit = "in residual SDs" if structure.linear else "on the link scale"
+        unit = f"in units of {float(self._estimates.sigma):.3g}" if structure.family.parameters else unit
+        text = prior.describe(structure.random_terms[::-1], structure.correlated, unit)
+        return text if mode else re.sub(r" \(mode of [^)]*\)", "", text)
 
     def _tau(self, term: int) -> float | None:
         terms = self._specification.structure.random_terms

@@ -25,6 +25,7 @@ from metamob_bayes.models.selection import SELECTING, path_length, selection_arr
 from metamob_bayes.numerics.buckets import bucket
 from metamob_bayes.priors import Prior, Separate
 from metamob_bayes.priors.covariance import BASELINE, EFFECT, CovariancePrior
+from metamob_bayes.priors.shrinkage import Shrinkage
 from metamob_bayes.priors.source import LOG_ODDS_RATIO, STANDARDIZED
 from metamob_bayes.priors.spread import SpreadPrior
 from metamob_bayes.priors.suitability import require_suitable
@@ -141,7 +142,7 @@ def specify(
     specification = Specification(
         structure,
         method,
-        _resolve_prior(options["prior"], method, structure, informing),
+        resolve_prior(options["prior"], method, structure, informing),
         design,
         sample.trials,
         live,
@@ -208,9 +209,13 @@ def _trial_level_columns(
     return {term: (indices, by_trial[:, indices]) for term, indices in found.items()}
 
 
-def _resolve_prior(
+def resolve_prior(
     prior: Prior | None, method: str, structure: Structure, informing: dict[int, int]
 ) -> CovariancePrior | None:
+    if isinstance(prior, Shrinkage):
+        raise InputError(
+            f"prior= is for the heterogeneity between trials. Pass {prior!r} to posterior as interactions=."
+        )
     if prior is not None and not isinstance(prior, SpreadPrior | CovariancePrior):
         raise InputError(
             f"prior={prior!r} is not a prior. Use one from metamob_bayes.priors, such as HalfCauchy(0.5), "

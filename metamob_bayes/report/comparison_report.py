@@ -61,9 +61,10 @@ def _summary(comparison: Comparison, title: str, lines: list[str]) -> str:
         f"{name}: the data conflict with the prior on tau{term}. The trials differ "
         f"{'more' if more else 'less'} than it expects."
         for name, fit in comparison.fits.items()
-        if fit.prior is model_of(fit).prior
-        for term, more, _ in conflicts(model_of(fit))
+        for term, more, _ in conflicts(model_of(fit), fit.prior)
     ]
+    if any(fit is not model_of(fit) for fit in comparison.fits.values()):
+        notes.append("A posterior's tau is its median, where MPL's is a mode.")
     subject = _subject(comparison)
     return paragraphs(
         wrapped(title, *[f"Effects are for {subject}."] * bool(subject)),

@@ -1,7 +1,5 @@
 """The printed summary of a posterior."""
 
-import re
-
 import pandas as pd
 
 from metamob_bayes.models.posterior.diagnostics import HEAVY_TAIL
@@ -16,13 +14,12 @@ from metamob_bayes.report.formatting import (
     fixed,
     paragraphs,
     plural,
-    short,
     span,
     table,
     wrapped,
 )
 from metamob_bayes.report.prior_text import conflict_notes
-from metamob_bayes.report.sections import heading
+from metamob_bayes.report.sections import effect_cells, heading
 
 
 @summary_of.register
@@ -57,22 +54,17 @@ def _parameter_lines(summary: pd.DataFrame, subject: str, centre: str) -> list[s
 def _effect_lines(post: Posterior) -> list[str]:
     is_tree = isinstance(post.fit, Tree)
     effects = post.subgroups if is_tree else post.average_effect.to_frame().T
-    draws = post._effect_draws.values()
-    decimals, rows = decimals_for(effects["se"].min()), []
-    for number, (row, values) in enumerate(zip(effects.to_dict("records"), draws, strict=True)):
-        cells = [fixed(row["effect"], decimals), span(row["lower"], row["upper"], decimals)]
-        if post.ratio_name:
-            cells = [short(row["ratio"]), f"{short(row['ratio_lower'])} to {short(row['ratio_upper'])}"]
-        cells.append(_probability((values < 0).mean()))
-        rows.append(
-            [str(number), count(row["n"]), *cells, row["rule"]] if is_tree else ["Average effect", *cells]
-        )
-    header = [
-        (post.ratio_name or "effect").capitalize(),
-        "95% interval",
-        f"P(below {int(bool(post.ratio_name))})",
+    header, cells = effect_cells(post.fit, effects)
+    header.append(f"P(below {int(bool(post.ratio_name))})")
+    for row, draws in zip(cells, post._effect_draws.values(), strict=True):
+        row.append(_probability((draws < 0).mean()))
+    if not is_tree:
+        return table(["", *header], [["Average effect", *cells[0]]])
+    rows = [
+        [str(number), count(effects["n"][number]), *row, effects["rule"][number]]
+        for number, row in enumerate(cells)
     ]
-    return table(["Subgroup", "People", *header, "Rule"] if is_tree else ["", *header], rows, left=(0, 5))
+    return table(["Subgroup", "People", *header, "Rule"], rows, left=(0, 6))
 
 
 def _probability(share: float) -> str:
@@ -83,15 +75,13 @@ def _prior_sentences(post: Posterior) -> list[str]:
     structure = post.fit._specification.structure
     sentences = []
     if post.prior is not None:
-        unit = "in residual SDs" if structure.linear else "on the link scale"
-        unit = f"in units of {float(post.fit._estimates.sigma):.3g}" if structure.family.parameters else unit
-        described = post.prior.describe(structure.random_terms[::-1], structure.correlated, unit)
-        # A posterior takes no mode, so the scale of one is beside the point.
-        sentences.append(f"Prior: {re.sub(r' [(]mode of [^)]*[)]', '', described)}.")
+        sentences.append(f"Prior: {post.fit._in_words(post.prior, mode=False)}.")
     if post.interactions is not None:
         sentences.append(f"Interactions: {post.interactions!r}, for one SD of each moderator.")
     rest = "normal with SD 2.5, for one SD of each covariate" if structure.counts_events else "flat"
     sentences.append(f"Priors on the {'other ' * (post.interactions is not None)}coefficients: {rest}.")
+    if structure.family.penalty is not None:
+        sentences.append("The node model's penalty acts as a further prior on each treatment effect.")
     if (dispersion := post._draws.dispersion.mean()) > 1:
         sentences.append(f"Dispersion: {dispersion:.3g}. The log-likelihood is divided by it.")
     return sentences

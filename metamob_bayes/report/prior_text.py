@@ -34,7 +34,6 @@ def conflict_notes(fit: Model, prior: CovariancePrior | None = None) -> list[str
 def profile_summary(profile: TauProfile) -> str:
     fit, name, rows = profile.fit, profile.name, profile.table
     structure = fit._specification.structure
-    unit = "in residual SDs" if structure.linear else "on the link scale"
     peaks = [rows["sum"].idxmax(), rows["likelihood"].idxmax()]
     shown = rows[(rows.index % max(len(rows) // _ROWS_SHOWN, 1) == 0) | rows.index.isin(peaks)]
     columns = ["likelihood", "penalty", "sum"]
@@ -68,7 +67,7 @@ def profile_summary(profile: TauProfile) -> str:
         wrapped(
             f"Profile of {name} for {outcome_of(fit)}",
             f"MPL, from the sum: {profile.mpl:.3g}. REML, from the likelihood alone: {profile.reml:.3g}.",
-            f"Prior: {profile.prior.describe(structure.random_terms[::-1], structure.correlated, unit)}.",
+            f"Prior: {fit._in_words(profile.prior)}.",
         ),
         table([name, "Restricted log-likelihood", "Penalty", "Sum"], cells, left=()),
         wrapped(*(f"Note: {note}" for note in notes)),

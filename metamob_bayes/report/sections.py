@@ -157,11 +157,7 @@ def variation_lines(fit: Model) -> list[str]:
         lines[-1] += f" {'Restricted log' if restricted else 'Log'}-likelihood: {fit.loglik:.2f}"
         lines[-1] += " (mean over imputations)." if fit._pool else "."
     if fit.prior is not None:
-        unit = "in residual SDs" if structure.linear else "on the link scale"
-        unit = f"in units of {float(fit._estimates.sigma):.3g}" if fit.parameters else unit
-        lines.append(
-            f"Prior: {fit.prior.describe(structure.random_terms[::-1], structure.correlated, unit)}."
-        )
+        lines.append(f"Prior: {fit._in_words(fit.prior)}.")
     if structure.selection and isinstance(fit, FirstStage):
         return wrapped(*lines)  # It has no interval to explain.
     if specification.integrates:

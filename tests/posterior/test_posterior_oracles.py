@@ -80,6 +80,7 @@ def test_a_risk_model_mixes_its_second_stage_over_its_first():
         np.hypot(given, carried), rel=0.06
     )
     assert carried > 0.4 * given
+    np.testing.assert_allclose(post.strata()[["n", "effect"]], post.fit.strata()[["n", "effect"]], atol=0.02)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """A posterior as users meet it: tables, predictions, ArviZ, imputations and refusals."""
 
+import copy
 import warnings
 
 import matplotlib as mpl
@@ -7,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from scipy.special import expit
 from trials import four_trials, ipd_of
 
 import metamob_bayes as mb
@@ -30,7 +32,7 @@ def test_tables_match_the_fit(post):
     for column in ("estimate", "lower", "upper"):
         assert ((ours[column] - theirs[column]).abs() < 0.25 * ours["se"]).all()
     assert list(post.heterogeneity.index) == ["tau1", "sigma"]
-    assert post.trials["effect"].mean() == pytest.approx(post.average_effect["effect"], abs=0.02)
+    assert post.trials["average_effect"].mean() == pytest.approx(post.average_effect["effect"], abs=0.02)
     assert "0 divergences" in repr(post)
 
 
@@ -120,6 +122,9 @@ def test_survival_risks_and_pointwise_terms():
     np.testing.assert_allclose(
         post.predict_effect(scale="difference"), fit.predict_effect(scale="difference"), atol=0.02
     )
+    np.testing.assert_allclose(post.predict_survival(), fit.predict_survival(), atol=0.02)
+    absolute = ["control", "treated", "difference"]
+    np.testing.assert_allclose(post.average_effect[absolute], fit.average_effect[absolute], atol=0.015)
     idata = post.to_arviz(thin=5)
     assert idata.log_likelihood["outcome"].shape == (2, 150, len(frame))
     assert float(idata.posterior_predictive["event"].mean()) == pytest.approx(long["y"].mean(), abs=0.005)
@@ -171,3 +176,27 @@ def test_no_divergences_on_a_real_trial(load_data):
     ipd = mb.IPD(load_data("../data/opt"), trial="clinic", treatment="treat", outcome="pd_v5")
     post = mb.posterior(mb.mixed_model(ipd, ["pd_base"], ["black"]))
     assert (post.divergences, post.converged) == (0, True)
+
+
+def test_effects_that_vary_leave_the_control_risk_alone():
+    events = np.array([[138, 35], [145, 113], [121, 183]])
+    trial, treat, person = np.indices((3, 2, 500)).reshape(3, -1)
+    fit = mb.mixed_model(
+        ipd_of(pd.DataFrame({"trial": trial, "treat": treat, "y": person < events[trial, treat]}))
+    )
+    post, risk = mb.posterior(fit), events[:, 0].sum() / 1500
+    level = fit.coefficients.loc["intercept", "estimate"]
+    assert 500 * expit(level + np.outer(fit.trials["effect"], [0, 1])).sum() == pytest.approx(
+        events.sum(), rel=1e-4
+    )
+    expected = [level, (1500 * risk * (1 - risk)) ** -0.5]
+    np.testing.assert_allclose(post.coefficients.loc["intercept", ["estimate", "se"]], expected, atol=0.01)
+    np.testing.assert_allclose(post.average_effect["control"], risk, atol=0.003)
+    assert -risk < post.average_effect["difference_lower"] < post.average_effect["difference"] < 0
+    assert post.to_arviz(thin=100).observed_data["outcome"].dtype.kind == "i"
+    assert post.prob_benefit({"any": 0}, 0.8, scale="ratio").name == "P(odds ratio < 0.8)"
+    with pytest.raises(mb.InputError, match="Say which"):
+        post.prob_benefit(threshold=0.8)
+    with pytest.raises(mb.InputError, match=r"use -0\.05"):
+        post.prob_benefit(threshold=-5, scale="difference")
+    pd.testing.assert_frame_equal(copy.deepcopy(post).coefficients, post.coefficients)

@@ -14,7 +14,7 @@ from metamob_bayes.engine.posterior.target import Draw, System, noise_sizes, pos
 from metamob_bayes.engine.posterior.variational import STEPS, approximate, draw_from
 from metamob_bayes.models.posterior.problem import Problem
 from metamob_bayes.numerics.batches import run_replicates, stream
-from metamob_bayes.numerics.compilation import run
+from metamob_bayes.numerics.compilation import find_device, run
 
 CAUTIOUS = (0.9, 0.99, 0.999)
 """The target acceptance rates that are tried in turn, until no transition diverges."""
@@ -28,9 +28,13 @@ class Settings:
     draws: int
     warmup: int
     target_accept: float | None
-    device: jax.Device
+    device_name: str | None
     seed: int
     key: tuple[int, ...] = ()  # tells apart the stages and imputations of one seed
+
+    @property
+    def device(self) -> jax.Device:
+        return find_device(self.device_name)
 
     def part(self, *key: int) -> "Settings":
         return replace(self, key=self.key + key)

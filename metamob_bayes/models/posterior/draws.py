@@ -10,7 +10,7 @@ from metamob_bayes.engine.rows import Structure
 from metamob_bayes.families import NodeModel
 from metamob_bayes.models.posterior.regression import Layout
 from metamob_bayes.models.posterior.working_model import Groups, WorkingModel
-from metamob_bayes.models.predictor import Indices, _average, _filled
+from metamob_bayes.models.predictor import Indices, filled_in, weighted_average
 from metamob_bayes.priors.covariance import BASELINE, EFFECT
 
 _BISECTIONS = 20
@@ -50,10 +50,13 @@ def on_user_scale(
     by_trial = by_unit.reshape(count, layout.sets, -1, 2)[:, :, :trials]
     if layout.stratified:
         levels = working.level + np.asarray(found.levels)[:, : len(groups.trial)]
-        fixed = coefficients @ groups.columns.T + at_means[:, None]
-        own = levels - fixed - by_unit[:, groups.unit, EFFECT] * groups.loading[:, 0]
+        rest = (
+            coefficients @ groups.columns.T
+            + at_means[:, None]
+            + by_unit[:, groups.unit, EFFECT] * groups.loading[:, 0]
+        )
         baselines, trial_baselines = _from_strata(
-            structure, layout, groups, own, levels + groups.offset, fixed + groups.offset
+            structure, layout, groups, levels - rest, rest + groups.offset
         )
     else:
         later = np.pad(coefficients[:, layout.later_periods], ((0, 0), (1, 0)))
@@ -92,9 +95,9 @@ def variation_of(structure: Structure, found: Draw) -> dict[str, Floats]:
 
 
 def _from_strata(
-    structure: Structure, layout: Layout, groups: Groups, own: Floats, whole: Floats, rest: Floats
+    structure: Structure, layout: Layout, groups: Groups, own: Floats, rest: Floats
 ) -> tuple[Floats, Floats]:
-    """The population's baselines and the trials', from [draws, strata]: baselines, fitted values and fixed parts."""
+    """The population's baselines and the trials', from [draws, strata]: baselines, and all that is added to them."""
     shape, place = (
         (layout.subgroups, layout.trials, layout.periods),
         (groups.subgroup, groups.trial, groups.period),
@@ -108,20 +111,22 @@ def _from_strata(
         return table
 
     by_trial = spread_out(own)
-    population = _average(by_trial, weight, axis=-2)
+    population = weighted_average(by_trial, weight, axis=-2)
     if structure.counts_events:
-        population = _matching_level(structure.family, spread_out(whole), spread_out(rest), weight)
+        population = _matching_level(structure.family, by_trial, spread_out(rest), weight)
     size = weight.sum(1, keepdims=True)
-    population = _filled(population, size, _average(population, size, axis=-3), axis=-1)
-    return population[:, :, 0], _filled(by_trial, weight, population, axis=(-3, -1))
+    population = filled_in(population, size, weighted_average(population, size, axis=-3), axis=-1)
+    return population[:, :, 0], filled_in(by_trial, weight, population, axis=(-3, -1))
 
 
-def _matching_level(family: NodeModel, whole: Floats, rest: Floats, weight: Floats) -> Floats:
+def _matching_level(family: NodeModel, own: Floats, rest: Floats, weight: Floats) -> Floats:
     """The one baseline at which the trials together expect as many events as with their own, as in a fit."""
-    wanted = _average(family.expected(whole), weight, axis=-2)
-    centre = _average(whole - rest, weight, axis=-2)
-    step = np.abs(np.where(weight > 0, whole - rest - centre, 0)).max(-2, keepdims=True)
+    wanted, centre = (
+        weighted_average(family.expected(own + rest), weight, axis=-2),
+        weighted_average(own, weight, axis=-2),
+    )
+    step = np.abs(np.where(weight > 0, own - centre, 0)).max(-2, keepdims=True)
     for _ in range(_BISECTIONS):
         step /= 2
-        centre += np.sign(wanted - _average(family.expected(centre + rest), weight, axis=-2)) * step
+        centre += np.sign(wanted - weighted_average(family.expected(centre + rest), weight, axis=-2)) * step
     return centre

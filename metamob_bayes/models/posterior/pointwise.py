@@ -22,8 +22,8 @@ _BLOCK = 2**18
 class Pointwise(NamedTuple):
     """An observation is a person or, for survival, a person's period at risk."""
 
-    observed: Floats  # [observations]
-    replicated: Floats | None  # [draws, observations]: a node model cannot be sampled from
+    observed: np.ndarray  # [observations]
+    replicated: np.ndarray | None  # [draws, observations]: a node model cannot be sampled from
     log_likelihood: Floats  # [draws, people]
     person: Indices  # [people]: the position among the fitted rows
 
@@ -40,7 +40,9 @@ def pointwise(fit: Model, draws: Draws, among: np.ndarray, random: np.random.Gen
     share = terms.weight / (weight[terms.person] if whole else 1)
 
     count, family = len(draws.effects), fit._specification.structure.family
-    replicated = np.empty((count, len(row))) if isinstance(family, Family) else None
+    # ArviZ tells counts from measurements by their type.
+    kind = np.int64 if fit._specification.structure.counts_events else np.float64
+    replicated = np.empty((count, len(row)), kind) if isinstance(family, Family) else None
     log_likelihood, step = np.empty((count, len(person))), max(_BLOCK // len(row), 1)
     for some in (slice(first, first + step) for first in range(0, count, step)):
         part = draws.part(some)
@@ -64,7 +66,7 @@ def pointwise(fit: Model, draws: Draws, among: np.ndarray, random: np.random.Gen
                 else 1
             )
             replicated[some] = outcomes * at_risk
-    return Pointwise(terms.outcome, replicated, log_likelihood, person)
+    return Pointwise(terms.outcome.astype(kind), replicated, log_likelihood, person)
 
 
 def _at_draws(

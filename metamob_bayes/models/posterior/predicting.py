@@ -1,5 +1,6 @@
 """Each person's outcome and treatment effect, draw by draw."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -8,6 +9,7 @@ import pandas as pd
 
 from metamob_bayes.data import Imputations, offset_of
 from metamob_bayes.data.columns import Floats
+from metamob_bayes.errors import InputError
 from metamob_bayes.families import Family
 from metamob_bayes.models.arguments import require_choice, require_number
 from metamob_bayes.models.design import Design, codings_of
@@ -63,6 +65,15 @@ class PredictingByDraw:
         means = np.concatenate([block.mean(1) for block in blocks])
         return np.exp(means) if scale == "ratio" else means
 
+    def predict_survival(
+        self, new: object = None, *, treated: bool | None = None, target: str = "population"
+    ) -> pd.DataFrame:
+        """The posterior mean of each row's chance of being free of the event at the end of each period."""
+        table = self.fit.predict_survival(new, treated=treated, target=target)
+        for end in table.columns:
+            table[end] = 1 - self.predict(new, treated=treated, target=target, time=float(end))
+        return table
+
     def effect_intervals(
         self,
         new: object = None,
@@ -91,7 +102,7 @@ class PredictingByDraw:
         threshold: float | None = None,
         *,
         better: str = "lower",
-        scale: str = "link",
+        scale: str | None = None,
         target: str = "population",
         time: float | None = None,
     ) -> "pd.Series[float]":
@@ -100,16 +111,32 @@ class PredictingByDraw:
         Args:
             threshold: An effect, treated less control, with its sign: -2.4 is a fall of 2.4. By default, no effect.
             better: Whether "lower" outcomes are better, as of symptoms and harms, or "higher" ones.
+            scale: Of the threshold, as in `predict_effect`. For events it must be stated.
         """
         require_choice("better", better, ("lower", "higher"))
-        is_ratio = scale == "ratio"
+        is_ratio, ratio_name = scale == "ratio", self.fit.ratio_name
         threshold = float(is_ratio) if threshold is None else threshold
-        require_number("threshold", threshold, 1e-300 if is_ratio else -1e300, 1e300)
+        require_number("threshold", threshold, -math.inf)
+        if scale is None and threshold and ratio_name:
+            raise InputError(
+                f"threshold={threshold:g} could be a {ratio_name}, its log, or an absolute difference. "
+                "Say which, with scale='ratio', 'link' or 'difference'."
+            )
+        if is_ratio and threshold <= 0:
+            raise InputError(f"threshold={threshold:g} is no ratio. Give one above 0, where 1 is no effect.")
+        if scale == "difference" and self.fit.ipd.family in ("binomial", "survival") and abs(threshold) >= 1:
+            raise InputError(
+                f"threshold={threshold:g} is no difference in risk. For percentage points, use {threshold / 100:g}."
+            )
+        scale = scale or "link"
         sign, cut = -1 if better == "lower" else 1, np.log(threshold) if is_ratio else threshold
         shares = [
             (sign * block > sign * cut).mean(1) for block in self._effect_blocks(new, scale, target, time)
         ]
-        statement = f"P({'effect' if scale == 'link' else scale} {'<' if sign < 0 else '>'} {threshold:g})"
+        subject = {"link": f"log {ratio_name}" if ratio_name else "effect", "ratio": ratio_name}.get(
+            scale, scale
+        )
+        statement = f"P({subject} {'<' if sign < 0 else '>'} {threshold:g})"
         return pd.Series(np.concatenate(shares), self.fit._index(new), name=statement)
 
     def _effect_blocks(self, new: object, scale: str, target: str, time: float | None) -> Iterator[Floats]:

@@ -2,23 +2,27 @@
 
 import functools
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from metamob_bayes.data import IPD
+from metamob_bayes.data import IPD, Sample
 from metamob_bayes.data.columns import Floats
 from metamob_bayes.errors import InputError
 from metamob_bayes.models.arguments import require_number
 from metamob_bayes.models.posterior.chains import Settings
 from metamob_bayes.models.posterior.diagnostics import ALONE, IN_A_MIXTURE, faults
 from metamob_bayes.models.posterior.for_arviz import inference_data
+from metamob_bayes.models.posterior.groups import group_means
 from metamob_bayes.models.posterior.pointwise import Pointwise, pointwise
 from metamob_bayes.models.posterior.predicting import PredictingByDraw
 from metamob_bayes.models.posterior.run import Parameters, label_of
+from metamob_bayes.models.predictor import Indices
 from metamob_bayes.models.result import plot_of, summary_of
+from metamob_bayes.models.risk import RiskModel
 from metamob_bayes.models.tree import Tree
 from metamob_bayes.numerics.batches import stream
 from metamob_bayes.priors.covariance import CovariancePrior
@@ -87,16 +91,49 @@ class Posterior(PredictingByDraw):
     @property
     def average_effect(self) -> "pd.Series[float]":
         """The effect at the average of the moderators, or over the people in a tree's subgroups."""
-        return self._effect_table({0: self._average_draws}).iloc[0].rename(None)
+        table = self._effect_table({0: self._average_draws})
+        return (
+            self._with_absolute(table, lambda sample: np.zeros(len(sample.trial), np.intp))
+            .iloc[0]
+            .rename(None)
+        )
 
     @property
     def subgroups(self) -> pd.DataFrame:
         """For a tree, a row per leaf, left to right. The posterior takes the tree as given."""
-        if not isinstance(self.fit, Tree):
+        if not isinstance(tree := self.fit, Tree):
             raise InputError(
                 "Only the posterior of a tree has subgroups. Use average_effect or effect_intervals."
             )
-        return self.fit.subgroups[["rule", "n"]].join(self._effect_table(self._labelled("effect")))
+        position = np.argsort(tree.root.places)
+        effects = self._with_absolute(
+            self._effect_table(self._labelled("effect")),
+            lambda sample: position[tree._places(sample.values, len(sample.trial))],
+        )
+        counts, baselines = tree.subgroups, _summary(self._labelled("baseline"))["estimate"]
+        table = pd.concat(
+            [counts[["rule", "n"]], effects.set_axis(counts.index), counts[["n_control", "n_treated"]]],
+            axis=1,
+        )
+        return table.assign(baseline=baselines.to_numpy()) if len(baselines) else table
+
+    def strata(self, count: int = 4) -> pd.DataFrame:
+        """For a risk model, the effect in the fit's strata, from the lowest scores to the highest."""
+        if not isinstance(fit := self.fit, RiskModel):
+            raise InputError(
+                "Only the posterior of a risk model has strata. Use average_effect or effect_intervals."
+            )
+        extent, (score,) = (
+            fit.strata(count)[["score_from", "score_to", "n"]],
+            fit._specification.design.moderators,
+        )
+
+        def stratum_of(sample: Sample) -> Indices:
+            return np.searchsorted(extent["score_to"].to_numpy()[:-1], score.columns(sample.values)[0])
+
+        effects = group_means(fit, self._design, self._draws, stratum_of, len(extent))[0]
+        table = self._effect_table({number: draws[~np.isnan(draws)] for number, draws in enumerate(effects)})
+        return pd.concat([extent, self._with_absolute(table, stratum_of).set_axis(extent.index)], axis=1)
 
     @property
     def trials(self) -> pd.DataFrame:
@@ -105,7 +142,8 @@ class Posterior(PredictingByDraw):
         by_trial = (
             self._average_draws + (shares @ draws.trial_effects[:, draws.set_of(np.arange(len(shares)))]).T
         )
-        return self._effect_table(dict(zip(trials.levels, by_trial, strict=True))).rename_axis(trials.name)
+        table = self._effect_table(dict(zip(trials.levels, by_trial, strict=True)))
+        return table.rename_axis(trials.name).rename(columns={"effect": "average_effect"})
 
     @property
     def heterogeneity(self) -> pd.DataFrame:
@@ -267,6 +305,21 @@ class Posterior(PredictingByDraw):
                 table[["effect", "lower", "upper"]].to_numpy()
             )
         return table
+
+    def _with_absolute(self, table: pd.DataFrame, group_of: Callable[[Sample], Indices]) -> pd.DataFrame:
+        """For events, with each group's risk or rate in both arms, and their difference."""
+        if self.ratio_name is None:
+            return table
+        _, control, treated = group_means(self.fit, self._design, self._draws, group_of, len(table))
+        lower, upper = np.nanquantile(treated - control, [0.025, 0.975], axis=1)
+        control, treated = np.nanmean([control, treated], axis=2)
+        return table.assign(
+            control=control,
+            treated=treated,
+            difference=treated - control,
+            difference_lower=lower,
+            difference_upper=upper,
+        )
 
 
 def _summary(draws: dict[Any, Floats]) -> pd.DataFrame:

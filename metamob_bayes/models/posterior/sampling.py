@@ -11,9 +11,8 @@ from metamob_bayes.models.posterior.result import Posterior
 from metamob_bayes.models.posterior.run import design_of, run_posterior
 from metamob_bayes.models.result import Model
 from metamob_bayes.models.risk import FirstStage
-from metamob_bayes.models.specification import _resolve_prior
+from metamob_bayes.models.specification import resolve_prior
 from metamob_bayes.models.tree import Tree
-from metamob_bayes.numerics.compilation import find_device
 from metamob_bayes.priors import Prior
 from metamob_bayes.priors.covariance import CovariancePrior
 from metamob_bayes.priors.shrinkage import Horseshoe, Laplace, Shrinkage
@@ -71,7 +70,7 @@ def posterior(
         int(draws),
         int(warmup),
         target_accept,
-        find_device(device or fit.options["device"]),
+        device or fit.options["device"],
         int(seed),
     )
     resolved, shrinkage = _prior_for(fit, prior), _shrinkage_for(fit, interactions)
@@ -104,10 +103,8 @@ def _require_size(fit: Model, draws: int) -> None:
 
 def _prior_for(fit: Model, given: Prior | None) -> CovariancePrior | None:
     specification = fit._specification
-    if isinstance(given, Shrinkage):
-        raise InputError(f"prior= is for the heterogeneity between trials. Pass {given!r} as interactions=.")
     # With no trials named, the conditions that only a mode needs are not checked.
-    prior = _resolve_prior(fit.prior if given is None else given, "mpl", specification.structure, {})
+    prior = resolve_prior(fit.prior if given is None else given, "mpl", specification.structure, {})
     if prior is not None and not dataclasses.replace(specification, prior=prior).integrates:
         raise InputError(
             f"With {min(specification.trials_informing.values())} trials, {given or prior!r} gives no proper "
@@ -122,6 +119,8 @@ def _shrinkage_for(fit: Model, given: str | Shrinkage | None) -> Shrinkage | Non
     has_interactions = fit._estimates.kept[len(design.main_names) : len(design.names)].any()
     if given is None:
         return Laplace() if has_interactions and specification.structure.selection else None
+    if isinstance(given, type):
+        raise InputError(f"interactions= is the class {given.__name__}. Call it: {given.__name__}().")
     if not isinstance(given, Shrinkage):
         require_choice("interactions", given, _INTERACTIONS)
     shrinkage = given if isinstance(given, Shrinkage) else _INTERACTIONS[given]

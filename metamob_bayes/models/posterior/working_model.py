@@ -71,12 +71,12 @@ def working_model(fit: Model, layout: Layout, device: jax.Device) -> WorkingMode
 
     # A stratum's level is integrated out by centring on it. Its prior acts as one more row, of zeros.
     precision = np.bincount(group, weight) + ridge
-    centres = _sum_by(weight, table, group, len(precision)) / precision[:, None] * layout.stratified
+    centres = sum_by(weight, table, group, len(precision)) / precision[:, None] * layout.stratified
     table -= centres[group]
     table, weight = np.concatenate([table, centres]), np.concatenate([weight, np.full(len(centres), ridge)])
     unit, units = np.concatenate([layout.unit(terms), groups.unit]), layout.sets * layout.trial_capacity
     by_unit = np.stack(
-        [_sum_by(weight * table[:, term], table, unit, units) for term in range(random)], axis=1
+        [sum_by(weight * table[:, term], table, unit, units) for term in range(random)], axis=1
     )
     rows: list[Any] = [slice(None)]
     if structure.residual_by_trial:
@@ -110,7 +110,7 @@ def _groups(layout: Layout, terms: Terms, table: Floats, random: int) -> tuple[G
         key = (terms.subgroup * layout.trials + terms.trial) * layout.periods + terms.period
     _, first, group = np.unique(key, return_index=True, return_inverse=True)
     people = np.bincount(group, terms.weight).astype(float)
-    means = _sum_by(terms.weight, table, group, len(people)) / people[:, None] * layout.stratified
+    means = sum_by(terms.weight, table, group, len(people)) / people[:, None] * layout.stratified
     offset = np.bincount(group, terms.weight * terms.offset) / people
     labels = terms.subgroup[first], terms.trial[first], terms.period[first], unit[first]
     return Groups(*labels, people, means[:, random:], means[:, :random], offset), group
@@ -158,7 +158,7 @@ def _overall_level(fit: Model, terms: Terms) -> float:
     )
 
 
-def _sum_by(weight: Floats, table: Floats, group: Indices, groups: int) -> Floats:
+def sum_by(weight: Floats, table: Floats, group: Indices, groups: int) -> Floats:
     from scipy.sparse import csr_array  # Slow to import.
 
     return csr_array((weight, (group, np.arange(len(group)))), (groups, len(group))) @ table

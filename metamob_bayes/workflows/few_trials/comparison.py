@@ -31,9 +31,9 @@ class Comparison(Tabled):
         return MappingProxyType(self._fits)
 
 
-def compare(**fits: Any) -> Comparison:
+def compare(*unnamed: Any, **fits: Any) -> Comparison:
     """Set the effects of any fits side by side, as in `compare(reml=fit_a, mpl=fit_b, bayes=posterior)`."""
-    if not fits:
+    if unnamed or not fits:
         raise InputError("compare needs fits, each with a name: compare(reml=fit_a, mpl=fit_b).")
     for name, fit in fits.items():
         require_fit(f"compare({name}=...)", model_of(fit))
@@ -69,11 +69,8 @@ def arms_of(fit: Any) -> str:
 
 
 def prior_of(fit: Any) -> str | None:
-    structure = model_of(fit)._specification.structure
-    if fit.prior is None or not structure.random_terms:
-        return None
-    unit = "in residual SDs" if structure.linear else "on the link scale"
-    return fit.prior.describe(structure.random_terms[::-1], structure.correlated, unit)
+    model = model_of(fit)
+    return None if fit.prior is None else model._in_words(fit.prior, mode=fit is model)
 
 
 def _rows(fit: Any) -> list[dict[str, Any]]:

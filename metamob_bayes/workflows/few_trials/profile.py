@@ -59,7 +59,9 @@ def tau_profile(fit: Model, tau: str | None = None, *, points: int = 40) -> TauP
             "Fit it with a random effect first."
         )
     name = names[-1] if tau is None else tau
-    require_choice("tau", name, names)
+    require_choice("tau", name, ("tau0", "tau1"))
+    if name not in names:
+        raise InputError(f"The model has no {name}: only {names[0]} is random in it. Leave tau= out.")
     require_number("points", points, 5, 1000, whole=True)
     prior = fit.prior or Separate()
     used = range(min(imputation_count(fit), IMPUTATIONS))
