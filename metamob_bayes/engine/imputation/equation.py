@@ -94,8 +94,11 @@ def _index(table: Table, slopes: Array) -> Array:
 
 def _prior_sd(problem: Problem, equation: Equation) -> Array:
     """Randomization leaves covariates related alike in both arms, unless the outcome is involved."""
+    is_binary = equation.kind == Kind.BINARY
     difference = jnp.where(problem.of_outcome | equation.is_outcome, 1.0, 0.5)
-    sd = jnp.stack([jnp.ones_like(difference), difference]) * jnp.where(equation.kind == Kind.BINARY, 1.5, 1)
+    sd = jnp.stack([jnp.ones_like(difference), difference]) * jnp.where(is_binary, 1.5, 1)
+    # A label's slopes on the outcome carry its treatment interaction, and logits are imprecise enough to shrink.
+    sd = jnp.where(is_binary & problem.of_outcome & ~equation.is_outcome, 4.0, sd)
     return jnp.where(jnp.arange(len(difference)) == 0, 100.0, sd)
 
 
