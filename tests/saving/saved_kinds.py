@@ -60,6 +60,9 @@ KINDS = {
     "risk-binary-pooled": lambda: mb.risk_model(imputed(outcome="sick"), COLUMNS),
     "tree": lambda: mb.metamob(ipd_of(trials().eval("y = y + 3 * (group == 'b') * (x < 0)")), COLUMNS),
     "tree-pooled": lambda: mb.metamob(imputed(), COLUMNS),
+    "forest": lambda: mb.forest(plain(), COLUMNS, trees=4),
+    "forest-pooled": lambda: mb.forest(imputed(), COLUMNS, trees=2),
+    "screened-tree": lambda: mb.screened_tree(plain(), COLUMNS, trees=4),
     "posterior-tree": lambda: _brief_posterior(KINDS["tree"]()),
     "posterior-pooled": lambda: _brief_posterior(mb.mixed_model(imputed(), ["group"], ["x"])),
 }

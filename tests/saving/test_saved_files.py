@@ -61,6 +61,13 @@ def test_a_risk_model_keeps_its_first_stage_and_strata():
     assert len(risk.imputations) == 3
 
 
+def test_a_screened_tree_keeps_its_screening():
+    screening = fixture("screened-tree").screening
+    assert "x" in screening.kept
+    assert screening.interactions.loc["x", "p"] == screening.table.loc["x", "p"] < 0.001
+    assert screening.plot(Figure().subplots()).has_data()
+
+
 @pytest.mark.parametrize(
     ("kind", "call"),
     [
@@ -86,6 +93,10 @@ def test_a_risk_model_keeps_its_first_stage_and_strata():
         ("risk-binary-pooled", lambda fit: fit.risk_score()),
         ("posterior-pooled", lambda fit: fit.prob_benefit()),
         ("posterior-pooled", lambda fit: fit.idata),
+        ("forest", lambda fit: fit.effects),
+        ("forest", lambda fit: fit.partial_dependence()),
+        ("screened-tree", lambda fit: fit.screening.forest),
+        ("screened-tree", mb.stability),
     ],
 )
 def test_what_needs_the_rows_says_so(kind, call):
@@ -93,7 +104,7 @@ def test_what_needs_the_rows_says_so(kind, call):
         call(fixture(kind))
 
 
-@pytest.mark.parametrize("kind", ["risk-binary-pooled", "mixed-survival", "mixed-count"])
+@pytest.mark.parametrize("kind", ["risk-binary-pooled", "mixed-survival", "mixed-count", "forest"])
 def test_a_loaded_model_is_validated_on_new_data(kind):
     result = mb.performance(fixture(kind), trials(5))
     assert result.performance.loc["calibration_slope", "lower"] > 0

@@ -10,6 +10,7 @@ import numpy as np
 from metamob_bayes.data.columns import listing
 from metamob_bayes.errors import InputError
 from metamob_bayes.families import NodeModel
+from metamob_bayes.models.forests.result import Forest
 from metamob_bayes.models.posterior.result import Posterior
 from metamob_bayes.models.result import Model
 from metamob_bayes.workflows.saving import archive
@@ -21,7 +22,7 @@ def save(fit: object, path: str | os.PathLike[str], *, overwrite: bool = False) 
     """Write a fitted model to one file, which holds no participant rows and opens in every later release.
 
     Args:
-        fit: Any model, tree or posterior, fitted or loaded.
+        fit: Any model, tree, forest or posterior, fitted or loaded.
         path: The file, by convention ending in .metamob. It appears whole or not at all.
         overwrite: Whether to replace a file that is already there.
     """
@@ -63,6 +64,7 @@ def _as_path(path: object) -> Path:
 
 def _warn_of_lone_people(fit: object) -> None:
     """Predictions for the fitted trials need their baselines, so those cannot be left out."""
+    fit = fit._stands[0].model if isinstance(fit, Forest) else fit
     if not isinstance(fit, Model) or not fit._specification.structure.stratified:
         return
     people, trials = np.asarray(fit._estimates.people).sum(2), fit._specification.trials.levels

@@ -6,6 +6,7 @@ import numpy as np
 
 from metamob_bayes.errors import InputError
 from metamob_bayes.families import NodeModel
+from metamob_bayes.models.forests.result import Forest
 from metamob_bayes.models.mixed import MixedModel
 from metamob_bayes.models.posterior.draws import Draws
 from metamob_bayes.models.posterior.result import Posterior
@@ -13,13 +14,16 @@ from metamob_bayes.models.result import Model
 from metamob_bayes.models.risk import FirstStage, RiskModel
 from metamob_bayes.models.selection import path_length
 from metamob_bayes.models.tree import Tree
-from metamob_bayes.workflows.saving import loaded, parts
+from metamob_bayes.workflows.saving import forests, loaded, parts
 from metamob_bayes.workflows.saving.archive import Content
 from metamob_bayes.workflows.saving.equations import describe_predicting, places_of, rebuild_predicting
 from metamob_bayes.workflows.saving.loaded import DIGITS, STRATA, Loaded, Part, describe_results
+from metamob_bayes.workflows.screening.chain import ScreenedTree
 
 KINDS: dict[str, tuple[type, type[Loaded]]] = {
     "posterior": (Posterior, loaded.LoadedPosterior),
+    "forest": (Forest, forests.LoadedForest),
+    "screened tree": (ScreenedTree, forests.LoadedScreenedTree),
     "tree": (Tree, loaded.LoadedTree),
     "risk model": (RiskModel, loaded.LoadedRiskModel),
     "first stage": (FirstStage, loaded.LoadedFirstStage),
@@ -33,7 +37,7 @@ def kind_of(result: object) -> str:
         if isinstance(result, original):
             return kind
     raise InputError(
-        f"A value of type {type(result).__name__} cannot be saved. Pass a fitted model, tree or posterior "
+        f"A value of type {type(result).__name__} cannot be saved. Pass a fitted model, tree, forest or posterior "
         "first, as in save(fit, path). To keep another result, write its tables with to_csv."
     )
 
@@ -42,6 +46,8 @@ def describe(result: Any) -> Content:
     if isinstance(result, Loaded):
         return result._saved
     kind = kind_of(result)
+    if isinstance(result, Forest):
+        return {"kind": kind} | describe_results(result, KINDS[kind][1]) | forests.describe_forest(result)
     own = _describe_posterior(result) if isinstance(result, Posterior) else _describe_model(result)
     more: Content = {"prior": lambda: result.prior}
     more |= {"wald_test": result.wald_test} if isinstance(result, MixedModel) else {}
@@ -53,10 +59,14 @@ def rebuild(saved: Content, version: str, node_model: NodeModel | None) -> Any:
     original, kind = KINDS[saved["kind"]]
     if original is Posterior:
         attributes = _rebuild_posterior(saved) | {"fit": rebuild(saved["fit"], version, node_model)}
+    elif original is Forest:
+        attributes = forests.rebuild_forest(saved, version, node_model)
     else:
         attributes = rebuild_predicting(saved, node_model) | {"_estimates": _rebuild_path(saved["path"])}
     if issubclass(original, Tree):
         attributes["root"] = parts.rebuild_node(iter(saved["nodes"]), 0, {})
+    if original is ScreenedTree:
+        attributes["screening"] = forests.LoadedScreening._of(saved["screening"], version)
     if original is RiskModel:
         attributes["first_stage"] = rebuild(saved["first_stage"], version, node_model)
     return kind._of(saved, version, **attributes)
@@ -71,6 +81,8 @@ def _describe_model(fit: Model) -> Content:
     content = describe_predicting(fit) | {"path": _describe_path(fit), "equation": equation}
     if isinstance(fit, Tree):
         content["nodes"] = parts.describe_nodes(fit.root)
+    if isinstance(fit, ScreenedTree):
+        content["screening"] = describe_results(fit.screening, forests.LoadedScreening)
     if isinstance(fit, RiskModel):
         content["first_stage"] = describe(fit.first_stage)
     return content
