@@ -13,7 +13,16 @@ import pytest
 
 import metamob_bayes as mb
 from tests.pooling.holes import redrawn
-from tests.saving.saved_kinds import FIXTURES, KINDS, assert_same, imputed, plain, predictions, trials
+from tests.saving.saved_kinds import (
+    FIXTURES,
+    KINDS,
+    assert_same,
+    imputed,
+    plain,
+    predictions,
+    results,
+    trials,
+)
 from tests.trials import four_trials, ipd_of
 
 FRESH = {
@@ -64,6 +73,9 @@ def test_a_loaded_model_is_the_original(kind, saved):
     fit, file = saved[kind]
     loaded = mb.load(file)
     assert_same(loaded, fit, file)
+    # A property that a model gains later must be saved too.
+    names = [name for name in dir(fit) if name[0] != "_" and name not in ("prior", "idata")]
+    assert not [name for name, found in results(loaded, names).items() if "does not hold" in str(found)[:200]]
     if kind != "posterior":
         assert loaded.options == fit.options
         assert loaded.prior_text == repr(fit.prior)

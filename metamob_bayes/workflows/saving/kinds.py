@@ -51,7 +51,7 @@ def describe(result: Any) -> Content:
     own = _describe_posterior(result) if isinstance(result, Posterior) else _describe_model(result)
     more: Content = {"prior": lambda: result.prior}
     more |= {"wald_test": result.wald_test} if isinstance(result, MixedModel) else {}
-    more |= {"strata": lambda: result.strata(STRATA)} if isinstance(result, RiskModel) else {}
+    more |= {"strata": lambda: result.strata(STRATA)} if isinstance(result, RiskModel | Posterior) else {}
     return {"kind": kind} | describe_results(result, KINDS[kind][1], **more) | own
 
 

@@ -177,13 +177,17 @@ class LoadedFirstStage(LoadedMixedModel, FirstStage):
     pass
 
 
-class LoadedRiskModel(LoadedMixedModel, RiskModel):
+class WithStrata(Loaded):
     def strata(self, count: int = STRATA) -> Any:
         if count != STRATA:
             raise rows_needed(
                 f"strata({count!r})", f"Only strata({STRATA}) was saved: use that, or the original"
             )
         return self._result("strata")
+
+
+class LoadedRiskModel(LoadedMixedModel, WithStrata, RiskModel):
+    pass
 
 
 @storing("splits subgroups test untested absent rounds pruned")
@@ -193,7 +197,7 @@ class LoadedTree(LoadedModel, Tree):
 
 @storing("n method interactions coefficients first_stage average_effect subgroups trials heterogeneity")
 @storing("tau0 tau1 rho sigma draws diagnostics checks divergences converged")
-class LoadedPosterior(WithPrior, Posterior):
+class LoadedPosterior(WithPrior, WithStrata, Posterior):
     to_arviz, idata = refusing("to_arviz"), property(refusing("idata"))
 
     @property
