@@ -62,6 +62,11 @@ def test_survival_recovers_a_log_hazard_ratio(link):
     assert found["lower"] < 0.5 < found["upper"] < found["lower"] + 0.25
 
 
+def test_a_moderator_that_separates_the_events_is_found():
+    frame = four_trials(seed=2)
+    assert mb.moderators(ipd_of(frame.assign(y=(frame["x"] > 0) * frame["treat"])), ["x"])["p"]["x"] < 0.01
+
+
 def test_the_level_holds_when_trials_differ_in_effect_case_mix_and_noise():
     rejected = []
     for seed in range(200):

@@ -12,7 +12,8 @@ from metamob_bayes.engine.forests.blending import score_and_information, within_
 from metamob_bayes.engine.validation.outcomes import Floats, Indices, total_by
 from metamob_bayes.families import Family
 
-_MAX_STEPS, _SETTLED, _LONGEST_STEP = 100, 1e-7, 3.0
+_MAX_STEPS, _SETTLED, _LONGEST_STEP = 2_000, 1e-7, 3.0
+"""About ten steps are usual. Hundreds are needed where a number separates the events completely."""
 _COLLINEAR = 1e-9
 _LENT_DF, _HANDFUL = 20.0, 10.0
 

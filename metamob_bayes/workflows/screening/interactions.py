@@ -30,7 +30,7 @@ from metamob_bayes.numerics.batches import run_replicates
 from metamob_bayes.workflows.screening.interaction_table import Details, Interactions
 
 _INFERENCE = ["estimate", "se", "lower", "upper", "p"]
-_NO_ESTIMATE = "too few people of both arms differ in it within trials, or their outcomes do not vary"
+_NO_ESTIMATE = "within trials, too few people of both arms differ in it and in their outcomes"
 
 
 def moderators(
