@@ -96,6 +96,13 @@ def test_a_replicate_of_a_tree_is_a_plain_refit_and_places_those_not_drawn():
     assert_replicate_is_a_refit(frame, lambda frame: mb.metamob(ipd_of(frame), ["x", "z", "group"]))
 
 
+def test_a_replicate_of_a_pruned_tree_is_pruned():
+    _, plain = assert_replicate_is_a_refit(
+        four_trials(), lambda frame: mb.metamob(ipd_of(frame), ["x", "z"], alpha=0.3, prune="bic"), lean=False
+    )
+    assert plain.pruned > 0
+
+
 def test_a_halved_replicate_is_a_plain_refit_with_half_weights():
     frame = four_trials()
     model = resampled(mb.metamob(ipd_of(frame), ["x", "z", "group"]), halved=True)

@@ -55,6 +55,9 @@ def shortcut(fit: Fitted, people: People, share: float, changes: Mapping[str, An
         or options["tuning"] == BY_TRIALS
     ):
         return lambda _: None
+    # These steps follow the engine's search.
+    if options.get("prune") or options.get("heterogeneity", "shared") != "shared":
+        return lambda _: None
     stages = [stage._specification for stage in (fit, getattr(fit, "first_stage", None)) if stage is not None]
     if any(stage.barred for stage in stages):
         return lambda _: None

@@ -36,6 +36,7 @@ def for_few_trials(fit: Fitted, data: IPD) -> dict[str, Any]:
     if "model" in options:
         model = "mob" if trials == 1 or options["model"] == "mob" else "mob-ri"
         wanted = {"model": model, "test": getattr(fit, "test", options["test"])}
+        wanted |= {"heterogeneity": "shared"} if model == "mob" else {}
     else:
         baseline = "stratified" if trials == 1 and options["baseline"] == "random" else options["baseline"]
         wanted = {"baseline": baseline, "effect": "common"}
