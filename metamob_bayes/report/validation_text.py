@@ -79,8 +79,8 @@ def bootstrap_summary(result: Bootstrap) -> str:
         values = [_number(row[column], decimals) for column in ("apparent", "optimism", "corrected")]
         rows.append([LABELS[name], *values, _span(row["lower"], row["upper"], decimals)])
     scope = f"{_resamples(result, result.replicates)}, within trial and arm."
-    scope += " Each draw counts as half a person, so that tests keep their level." * (
-        result.duplicates == "halved"
+    scope += " Each draw counts as two thirds of a person, so that trees do not overgrow." * (
+        result.duplicates == "discounted"
     )
     return paragraphs(
         _heading(result, "Bootstrap validation", scope),

@@ -17,8 +17,8 @@ from metamob_bayes.workflows.validation.people import Target
 from metamob_bayes.workflows.validation.replicates import Resampled
 
 
-def resampled(fit, halved=False):
-    return Resampled(fit, Target.of(fit, None), halved)
+def resampled(fit, discounted=False):
+    return Resampled(fit, Target.of(fit, None), discounted)
 
 
 def assert_replicate_is_a_refit(frame, analyse, *, lean=True, weight=None):
@@ -103,11 +103,13 @@ def test_a_replicate_of_a_pruned_tree_is_pruned():
     assert plain.pruned > 0
 
 
-def test_a_halved_replicate_is_a_plain_refit_with_half_weights():
+def test_a_discounted_replicate_is_a_plain_refit_with_smaller_weights():
     frame = four_trials()
-    model = resampled(mb.metamob(ipd_of(frame), ["x", "z", "group"]), halved=True)
+    model = resampled(mb.metamob(ipd_of(frame), ["x", "z", "group"]), discounted=True)
     weight = model.population.resample(stream(1))
-    plain = mb.metamob(ipd_of(frame.assign(w=weight / 2), weights="w"), ["x", "z", "group"], min_size=10)
+    plain = mb.metamob(
+        ipd_of(frame.assign(w=weight * 2 / 3), weights="w"), ["x", "z", "group"], min_size=40 / 3
+    )
     assert len(plain.subgroups) > 1
     assert_allclose(model.forecast(weight).difference, plain.predict_effect(frame))
 
@@ -178,15 +180,15 @@ def test_results_depend_on_neither_workers_nor_row_order_nor_labels_nor_how_peop
     assert not np.allclose(first.performance, mb.bootstrap(other, 8, seed=1).performance)
 
 
-def test_halving_keeps_a_tree_without_subgroups_from_a_false_optimism():
+def test_discounting_keeps_a_tree_without_subgroups_from_a_false_optimism():
     frame = mb.simulate("null", n=500, tau0=1, seed=1)
     tree = mb.metamob(ipd_of(frame), [name for name in frame if name.startswith("x")])
-    halved, counted = (mb.bootstrap(tree, 40, duplicates=choice) for choice in (None, "counted"))
+    discounted, counted = (mb.bootstrap(tree, 40, duplicates=choice) for choice in (None, "counted"))
     # An intercept and an effect overfit by about 2 * 2 / n.
-    assert abs(halved.performance["optimism"]["r2"] - 0.008) < 0.01
+    assert abs(discounted.performance["optimism"]["r2"] - 0.008) < 0.01
     assert counted.performance["optimism"]["r2"] > 0.04
-    assert np.isnan(halved.performance["corrected"]["benefit_slope"])
-    assert "benefit_slope has no value: the predicted effect is the same" in str(halved)
+    assert np.isnan(discounted.performance["corrected"]["benefit_slope"])
+    assert "benefit_slope has no value: the predicted effect is the same" in str(discounted)
 
 
 def with_further_step(fit, step):

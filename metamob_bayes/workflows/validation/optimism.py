@@ -9,7 +9,7 @@ import pandas as pd
 
 from metamob_bayes.engine.validation.measures import measure, names_of
 from metamob_bayes.workflows.validation.people import Fitted, People, Target, plain_model
-from metamob_bayes.workflows.validation.replicates import estimate_optimism, halves_draws
+from metamob_bayes.workflows.validation.replicates import estimate_optimism, discounts_draws
 from metamob_bayes.workflows.validation.results import (
     Result,
     interval,
@@ -65,14 +65,14 @@ def bootstrap(
         replicates: Resamples of each imputation.
         seed: The same seed gives the same result, for any number of workers.
         time: For survival, the end of the period by which events count. By default the model's `horizon`.
-        duplicates: "counted" is Harrell's plain resample. "halved", the default for trees, counts each draw
-            as half a person, so that split tests keep their level.
+        duplicates: "counted" is Harrell's plain resample. "discounted", the default for trees, counts each
+            draw as two thirds of a person, so that they do not overgrow.
         workers: Threads. By default, one for each core.
     """
     target = Target.of(fit, time)
-    halved, names = halves_draws(fit, duplicates), names_of(target.kind, target.causal)
+    discounted, names = discounts_draws(fit, duplicates), names_of(target.kind, target.causal)
     found = estimate_optimism(
-        fit, target, functools.partial(measure, benefit=target.causal), replicates, seed, halved, workers
+        fit, target, functools.partial(measure, benefit=target.causal), replicates, seed, discounted, workers
     )
     apparent, se, df = pool_measures(found.apparent)
     optimism = np.where(np.isnan(apparent), np.nan, found.optimism)
@@ -91,5 +91,11 @@ def bootstrap(
     columns["from_imputation"] = found.from_imputation
     table = pd.DataFrame(columns | {"lower": lower, "upper": upper, "optimism_se": error}, list(names))
     return Bootstrap(
-        fit, target, tuple(notes), int(replicates), "halved" if halved else "counted", found.failures, table
+        fit,
+        target,
+        tuple(notes),
+        int(replicates),
+        "discounted" if discounted else "counted",
+        found.failures,
+        table,
     )
