@@ -79,9 +79,8 @@ def bootstrap_summary(result: Bootstrap) -> str:
         values = [_number(row[column], decimals) for column in ("apparent", "optimism", "corrected")]
         rows.append([LABELS[name], *values, _span(row["lower"], row["upper"], decimals)])
     scope = f"{_resamples(result, result.replicates)}, within trial and arm."
-    scope += " Each draw counts as two thirds of a person, so that trees do not overgrow." * (
-        result.duplicates == "discounted"
-    )
+    if share := {"discounted": "two thirds of", "halved": "half"}.get(result.duplicates):
+        scope += f" Each draw counts as {share} a person, so that trees do not overgrow."
     return paragraphs(
         _heading(result, "Bootstrap validation", scope),
         table(["Measure", "Apparent", "Optimism", "Corrected", "95% interval"], rows) + _ideals(result),

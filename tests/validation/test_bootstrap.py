@@ -17,8 +17,8 @@ from metamob_bayes.workflows.validation.people import Target
 from metamob_bayes.workflows.validation.replicates import Resampled
 
 
-def resampled(fit, discounted=False):
-    return Resampled(fit, Target.of(fit, None), discounted)
+def resampled(fit, duplicates="counted"):
+    return Resampled(fit, Target.of(fit, None), duplicates)
 
 
 def assert_replicate_is_a_refit(frame, analyse, *, lean=True, weight=None):
@@ -105,7 +105,7 @@ def test_a_replicate_of_a_pruned_tree_is_pruned():
 
 def test_a_discounted_replicate_is_a_plain_refit_with_smaller_weights():
     frame = four_trials()
-    model = resampled(mb.metamob(ipd_of(frame), ["x", "z", "group"]), discounted=True)
+    model = resampled(mb.metamob(ipd_of(frame), ["x", "z", "group"]), "discounted")
     weight = model.population.resample(stream(1))
     plain = mb.metamob(
         ipd_of(frame.assign(w=weight * 2 / 3), weights="w"), ["x", "z", "group"], min_size=40 / 3

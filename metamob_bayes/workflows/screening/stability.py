@@ -12,7 +12,7 @@ from metamob_bayes.data import IPD, Coding, Imputations, Sample
 from metamob_bayes.data.columns import Floats
 from metamob_bayes.engine.validation.outcomes import Indices, total_by
 from metamob_bayes.errors import FitError, InputError
-from metamob_bayes.models.arguments import require_number
+from metamob_bayes.models.arguments import require_choice, require_number
 from metamob_bayes.models.completed import completed_sample
 from metamob_bayes.models.nodes import Node
 from metamob_bayes.models.result import plot_of, summary_of
@@ -25,7 +25,6 @@ from metamob_bayes.workflows.validation.replicates import (
     MAX_REPLICATES,
     Resampled,
     counted,
-    halves_draws,
     require_batch,
 )
 
@@ -128,8 +127,8 @@ def stability(
         )
     require_number("replicates", replicates, 1, MAX_REPLICATES, whole=True)
     require_batch(seed, workers)
-    halved = halves_draws(tree, duplicates)
-    source = Resampled(plain_model(tree, 0), Target.of(tree, None), halved)
+    require_choice("duplicates", duplicates, ("halved", "counted"))
+    source = Resampled(plain_model(tree, 0), Target.of(tree, None), duplicates)
 
     def regrow(index: int) -> _Regrown:
         drawn = source.population.resample(stream(int(seed), index)) * source.share
@@ -156,7 +155,7 @@ def stability(
     return Stability(
         tree,
         int(replicates),
-        "halved" if halved else "counted",
+        duplicates,
         counted(failures.values()),
         float(np.mean([_shape(one.root) == _shape(tree.root) for one in grown.values()])),
         _variables(tree, cuts, list(grown.values())),

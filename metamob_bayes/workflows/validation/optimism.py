@@ -9,7 +9,7 @@ import pandas as pd
 
 from metamob_bayes.engine.validation.measures import measure, names_of
 from metamob_bayes.workflows.validation.people import Fitted, People, Target, plain_model
-from metamob_bayes.workflows.validation.replicates import estimate_optimism, discounts_draws
+from metamob_bayes.workflows.validation.replicates import estimate_optimism, way_of_counting
 from metamob_bayes.workflows.validation.results import (
     Result,
     interval,
@@ -66,13 +66,13 @@ def bootstrap(
         seed: The same seed gives the same result, for any number of workers.
         time: For survival, the end of the period by which events count. By default the model's `horizon`.
         duplicates: "counted" is Harrell's plain resample. "discounted", the default for trees, counts each
-            draw as two thirds of a person, so that they do not overgrow.
+            draw as two thirds of a person, so that they do not overgrow. "halved" counts it as a half.
         workers: Threads. By default, one for each core.
     """
     target = Target.of(fit, time)
-    discounted, names = discounts_draws(fit, duplicates), names_of(target.kind, target.causal)
+    duplicates, names = way_of_counting(fit, duplicates), names_of(target.kind, target.causal)
     found = estimate_optimism(
-        fit, target, functools.partial(measure, benefit=target.causal), replicates, seed, discounted, workers
+        fit, target, functools.partial(measure, benefit=target.causal), replicates, seed, duplicates, workers
     )
     apparent, se, df = pool_measures(found.apparent)
     optimism = np.where(np.isnan(apparent), np.nan, found.optimism)
@@ -95,7 +95,7 @@ def bootstrap(
         target,
         tuple(notes),
         int(replicates),
-        "discounted" if discounted else "counted",
+        duplicates,
         found.failures,
         table,
     )

@@ -18,9 +18,9 @@ from metamob_bayes.workflows.validation.refitting import refit_on
 
 MAX_REPLICATES = 100_000
 """Over all imputations."""
-DISCOUNT = 2 / 3
-"""About the share of different people in a resample. A half would hold a test's level exactly, but in
-simulation it loses real splits in small data, and their optimism with them."""
+SHARES = {"counted": 1.0, "discounted": 2 / 3, "halved": 0.5}
+"""What a draw counts for. A half holds a test's level, but in small data it loses real splits, and their
+optimism with them. Two thirds is about the share of different people in a resample."""
 Measuring = Callable[[Outcomes, Forecast, Floats], Floats]
 """From outcomes, their forecast and weights to [..., (value, SE, say)]."""
 
@@ -29,16 +29,16 @@ class Resampled:
     """A plain model, ready to be fitted to resamples of its people.
 
     A resample repeats the chance patterns of the data and adds its own, so a test statistic in it is twice
-    its usual size, and a tree overgrows. If `discounted`, each draw counts as less than a person.
+    its usual size, and a tree overgrows. So `duplicates` can count a draw as less than a person.
     """
 
-    def __init__(self, fit: Fitted, target: Target, discounted: bool) -> None:
+    def __init__(self, fit: Fitted, target: Target, duplicates: str) -> None:
         self.fit, self.people = fit, People.fitted(fit, target)
         self.population = self.people.population(fit._sample.codings)
-        self.share = DISCOUNT if discounted else 1.0
+        self.share = SHARES[duplicates]
         self.changes: dict[str, Any] = {}
-        if discounted and "min_size" in fit.options:
-            self.changes["min_size"] = max(fit.options["min_size"] * DISCOUNT, 2)
+        if self.share < 1 and "min_size" in fit.options:
+            self.changes["min_size"] = max(fit.options["min_size"] * self.share, 2)
             if hasattr(fit, "_specification"):
                 self.changes["quadrature"] = fit._specification.structure.nodes
         self.shortcut = shortcut(fit, self.people, self.share, self.changes)
@@ -64,11 +64,11 @@ class Optimism(NamedTuple):
     failures: dict[str, int]
 
 
-def discounts_draws(fit: Fitted, duplicates: str | None) -> bool:
+def way_of_counting(fit: Fitted, duplicates: str | None) -> str:
     if duplicates is None:
-        return "min_size" in fit.options
-    require_choice("duplicates", duplicates, ("discounted", "counted"))
-    return duplicates == "discounted"
+        return "discounted" if "min_size" in fit.options else "counted"
+    require_choice("duplicates", duplicates, SHARES)
+    return duplicates
 
 
 def require_batch(seed: int, workers: int | None) -> None:
@@ -87,7 +87,7 @@ def estimate_optimism(
     measuring: Measuring,
     replicates: int,
     seed: int,
-    discounted: bool,
+    duplicates: str,
     workers: int | None,
 ) -> Optimism:
     models = plain_models(fit)
@@ -99,7 +99,7 @@ def estimate_optimism(
     # Replicates start in order, so only the imputations under way are held.
     @functools.lru_cache(maxsize=workers // replicates + 2)
     def prepared(imputation: int) -> Resampled:
-        model = Resampled(plain_model(fit, imputation), target, discounted)
+        model = Resampled(plain_model(fit, imputation), target, duplicates)
         people = model.people
         apparent[imputation] = measuring(people.outcomes, people.forecast(model.fit), people.weight)
         elsewhere[imputation] = apparent[imputation]

@@ -25,7 +25,7 @@ from metamob_bayes.workflows.validation.people import (
     plain_model,
     plain_models,
 )
-from metamob_bayes.workflows.validation.replicates import Optimism, estimate_optimism, discounts_draws
+from metamob_bayes.workflows.validation.replicates import Optimism, estimate_optimism, way_of_counting
 from metamob_bayes.workflows.validation.results import Result, interval, people_notes
 from metamob_bayes.workflows.validation.thresholds import Scale, read_thresholds, sign_warning
 
@@ -141,7 +141,7 @@ def treatment_rule(
         return rules.rule_effects(outcomes, forecast, weight, units.ranking(forecast), cuts, fold)[back]
 
     found = estimate_optimism(
-        fit, target, measuring, replicates, seed, discounts_draws(fit, duplicates), workers
+        fit, target, measuring, replicates, seed, way_of_counting(fit, duplicates), workers
     )
     folds, repeats, workers = int(folds), int(repeats), workers and int(workers)
 
