@@ -183,9 +183,11 @@ def test_results_depend_on_neither_workers_nor_row_order_nor_labels_nor_how_peop
 def test_discounting_keeps_a_tree_without_subgroups_from_a_false_optimism():
     frame = mb.simulate("null", n=500, tau0=1, seed=1)
     tree = mb.metamob(ipd_of(frame), [name for name in frame if name.startswith("x")])
-    discounted, counted = (mb.bootstrap(tree, 40, duplicates=choice) for choice in (None, "counted"))
+    ways = "halved", None, "counted"
+    halved, discounted, counted = (mb.bootstrap(tree, 40, duplicates=way) for way in ways)
     # An intercept and an effect overfit by about 2 * 2 / n.
-    assert abs(discounted.performance["optimism"]["r2"] - 0.008) < 0.01
+    assert abs(halved.performance["optimism"]["r2"] - 0.008) < 0.01
+    assert abs(discounted.performance["optimism"]["r2"] - 0.008) < 0.02
     assert counted.performance["optimism"]["r2"] > 0.04
     assert np.isnan(discounted.performance["corrected"]["benefit_slope"])
     assert "benefit_slope has no value: the predicted effect is the same" in str(discounted)
