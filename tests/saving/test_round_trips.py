@@ -147,3 +147,10 @@ def test_a_node_model_is_handed_back_for_expected_outcomes(tmp_path):
     for mean in (None, np.expm1):
         with pytest.raises(mb.InputError, match="not that of the saved model"):
             mb.load(tmp_path / "model", node_model=mb.NodeModel(counts.log_likelihood, mean=mean))
+
+
+def test_a_forest_comes_back_without_its_out_of_bag_scores(tmp_path):
+    forest = KINDS["forest"]()
+    assert_same(reloaded(forest, tmp_path), forest, tmp_path / "model")
+    _, arrays = contents(tmp_path / "model")
+    assert max(max(array.shape) for array in arrays) < forest.n / 2
