@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+import metamob_bayes as mb
+
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLE = re.compile(r"^```python\n(.*?)^```$", re.MULTILINE | re.DOTALL)
@@ -45,3 +47,8 @@ def test_relative_links_resolve(page):
         if not target.exists() or (anchor and anchor not in anchors_of(target)):
             broken.append(link)
     assert not broken
+
+
+def test_the_api_page_names_everything_public():
+    named = set(re.findall(r"`(\w+)", text_of(ROOT / "docs" / "api.md")))
+    assert not set(mb.__all__) - named
