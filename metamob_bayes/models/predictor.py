@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from metamob_bayes.data.columns import Floats
 from metamob_bayes.engine.estimates import Estimates
+from metamob_bayes.errors import InputError
 from metamob_bayes.families import NodeModel
 from metamob_bayes.models.design import Design
 from metamob_bayes.models.specification import Specification
@@ -52,9 +53,7 @@ class Predictor:
     def control(self, cases: Cases) -> Floats:
         """[people, periods]: the linear predictor without treatment."""
         baseline = (
-            self.baselines[cases.place]
-            if cases.trial is None
-            else self.trial_baselines[cases.place, cases.trial]
+            self.baselines[cases.place] if cases.trial is None else in_own_trial(self.trial_baselines, cases)
         )
         return (
             baseline
@@ -78,6 +77,17 @@ class Predictor:
             for node, weight in zip(_NODES, _WEIGHTS, strict=True)
         )
         return sum(parts, np.zeros_like(predictor)) / _WEIGHTS.sum()
+
+
+def in_own_trial(baselines: Floats, cases: Cases) -> Floats:
+    """Each person's, from `baselines` that end in [subgroup, trial, period]."""
+    own = baselines[..., cases.place, cases.trial, :]
+    if np.isnan(own).any():
+        raise InputError(
+            "The baseline of one of these people's trial and subgroup rests on a single participant, whose outcome "
+            "it would give away, so it was not saved. Use target='population', or the original fit."
+        )
+    return own
 
 
 def predictor_of(specification: Specification, found: Estimates) -> Predictor:

@@ -128,11 +128,16 @@ def test_the_filling_model_of_a_small_sample_holds_no_ones_value(tmp_path):
     assert np.corrcoef(shape, values)[0, 1] > 0.98
 
 
-def test_a_baseline_of_one_person_is_pointed_out(tmp_path):
+def test_a_baseline_of_one_person_is_withheld(tmp_path):
     frame = trials()
     frame.loc[0, "trial"] = "alone"
-    with pytest.warns(UserWarning, match="'alone' rests on one person"):
-        mb.save(mb.mixed_model(ipd_of(frame), moderators=["x"]), tmp_path / "model")
+    fit = mb.mixed_model(ipd_of(frame), moderators=["x"])
+    loaded = reloaded(fit, tmp_path)
+    assert loaded.trials["baseline"].isna().to_dict() == {name: name == "alone" for name in fit.trials.index}
+    assert (loaded.predict(frame[1:], target="trial") == fit.predict(frame[1:], target="trial")).all()
+    assert (loaded.predict(frame) == fit.predict(frame)).all()
+    with pytest.raises(mb.InputError, match="single participant"):
+        loaded.predict(frame, target="trial")
 
 
 def test_a_node_model_is_handed_back_for_expected_outcomes(tmp_path):

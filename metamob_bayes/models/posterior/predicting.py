@@ -15,7 +15,7 @@ from metamob_bayes.models.arguments import require_choice, require_number
 from metamob_bayes.models.design import Design, codings_of
 from metamob_bayes.models.posterior.draws import Draws
 from metamob_bayes.models.posterior.mixing import share_of
-from metamob_bayes.models.predictor import Cases
+from metamob_bayes.models.predictor import Cases, in_own_trial
 from metamob_bayes.models.result import Model
 from metamob_bayes.priors.covariance import BASELINE, EFFECT
 
@@ -224,9 +224,7 @@ def effects_of(draws: Draws, design: Design, cases: Cases, new_trial: bool) -> F
 def controls_of(draws: Draws, design: Design, cases: Cases, new_trial: bool) -> Floats:
     """[people, draws, periods]: the linear predictor without treatment."""
     baselines = (
-        draws.baselines[:, cases.place]
-        if cases.trial is None
-        else draws.trial_baselines[:, cases.place, cases.trial]
+        draws.baselines[:, cases.place] if cases.trial is None else in_own_trial(draws.trial_baselines, cases)
     )
     columns = design.main_columns(cases.values, cases.trial)
     rest = _products(columns, draws.slopes[:, : len(columns)], len(cases.place)) + cases.offset[:, None]

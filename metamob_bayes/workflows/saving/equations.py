@@ -7,6 +7,7 @@ import numpy as np
 
 from metamob_bayes.data import Roles
 from metamob_bayes.data.arms import Arms
+from metamob_bayes.data.columns import Floats, Mask
 from metamob_bayes.errors import InputError
 from metamob_bayes.families import CLOGLOG, GAUSSIAN, LOGIT, POISSON, Family, NodeModel
 from metamob_bayes.models.design import Design
@@ -29,9 +30,22 @@ def places_of(fit: Model) -> list[int]:
     return list(fit.root.places) if isinstance(fit, Tree) else [0]
 
 
+def lone_people(fit: Model) -> Mask:
+    """By [subgroup, trial]: the stratified baselines that rest on one person, and so give away their outcome."""
+    fits = [member.estimates for member in fit._pool.members] if fit._pool else [fit._estimates]
+    people = np.array([np.asarray(found.people).sum(2) for found in fits])
+    lone: Any = ((people > 0) & (people <= 1)).any(0) & fit._specification.structure.stratified
+    return lone[places_of(fit), : len(fit._specification.trials.levels)]
+
+
+def withheld(baselines: Floats, lone: Mask) -> Floats:
+    """`baselines` end in [subgroup, trial, period]."""
+    return np.where(lone[..., None], np.nan, baselines)
+
+
 def describe_predicting(fit: Model) -> Content:
     specification, ipd, pool = fit._specification, fit.ipd, fit._pool
-    places, trials = places_of(fit), len(specification.trials.levels)
+    places, lone = places_of(fit), lone_people(fit)
     return {
         "roles": {role: getattr(ipd.roles, role) for role in _ROLES},
         "arms": {"control": ipd.arms.control, "treated": ipd.arms.treated_labels},
@@ -48,10 +62,10 @@ def describe_predicting(fit: Model) -> Content:
         "options": describe_value(fit.options),
         "terms": parts.describe_design(specification.design),
         "effect_unit": float(fit._effect_unit),
-        "predictor": _describe_predictor(fit._predictor, places, trials),
+        "predictor": _describe_predictor(fit._predictor, places, lone),
         "imputed": pool
         and {
-            "predictors": [_describe_predictor(one, places, trials) for one in pool.predictors],
+            "predictors": [_describe_predictor(one, places, lone) for one in pool.predictors],
             "fillable": list(fit._fillable),
             "filling": parts.describe_filling(fit._covariate_model) if fit._fillable else None,
             "selected": pool.selected,
@@ -96,13 +110,14 @@ def rebuild_predicting(saved: Content, node_model: NodeModel | None) -> dict[str
     }
 
 
-def _describe_predictor(predictor: Predictor, places: list[int], trials: int) -> Content:
+def _describe_predictor(predictor: Predictor, places: list[int], lone: Mask) -> Content:
     """Without the engine's spare subgroups and trials."""
+    trials = lone.shape[1]
     return {
         "slopes": predictor.slopes,
         "baselines": predictor.baselines[places],
         "effects": predictor.effects[places],
-        "trial_baselines": predictor.trial_baselines[places, :trials],
+        "trial_baselines": withheld(predictor.trial_baselines[places, :trials], lone),
         "trial_effects": predictor.trial_effects[places, :trials],
         "trial_covariance": predictor.trial_covariance[places],
         "trial_means": predictor.design.trial_means,

@@ -1,18 +1,11 @@
 """Save a fitted model to a file, and load it again."""
 
 import os
-import warnings
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from metamob_bayes.data.columns import listing
 from metamob_bayes.errors import InputError
 from metamob_bayes.families import NodeModel
-from metamob_bayes.models.forests.result import Forest
-from metamob_bayes.models.posterior.result import Posterior
-from metamob_bayes.models.result import Model
 from metamob_bayes.workflows.saving import archive
 from metamob_bayes.workflows.saving.kinds import KINDS, describe, kind_of, rebuild
 from metamob_bayes.workflows.saving.loaded import Loaded
@@ -32,8 +25,6 @@ def save(fit: object, path: str | os.PathLike[str], *, overwrite: bool = False) 
     manifest = archive.manifest_of(describe(fit))
     if isinstance(fit, Loaded):
         manifest["library_version"] = fit.library_version
-    else:
-        _warn_of_lone_people(fit.fit if isinstance(fit, Posterior) else fit)
     archive.write_archive(manifest, path, overwrite)
 
 
@@ -60,17 +51,3 @@ def _as_path(path: object) -> Path:
             f"This value of type {type(path).__name__} is no path. Name a file, such as 'model.metamob'."
         )
     return Path(path).expanduser()
-
-
-def _warn_of_lone_people(fit: object) -> None:
-    """Predictions for the fitted trials need their baselines, so those cannot be left out."""
-    fit = fit._stands[0].model if isinstance(fit, Forest) else fit
-    if not isinstance(fit, Model) or not fit._specification.structure.stratified:
-        return
-    people, trials = np.asarray(fit._estimates.people).sum(2), fit._specification.trials.levels
-    if lone := [trials[index] for index in np.flatnonzero(((people > 0) & (people <= 1)).any(0))]:
-        warnings.warn(
-            f"A baseline in trial {listing(lone)} rests on one person, and gives away their outcome. Before you "
-            "share the file, merge small trials or fit random baselines.",
-            stacklevel=3,
-        )

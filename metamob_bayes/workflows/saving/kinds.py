@@ -16,7 +16,13 @@ from metamob_bayes.models.selection import path_length
 from metamob_bayes.models.tree import Tree
 from metamob_bayes.workflows.saving import forests, loaded, parts
 from metamob_bayes.workflows.saving.archive import Content
-from metamob_bayes.workflows.saving.equations import describe_predicting, places_of, rebuild_predicting
+from metamob_bayes.workflows.saving.equations import (
+    describe_predicting,
+    lone_people,
+    places_of,
+    rebuild_predicting,
+    withheld,
+)
 from metamob_bayes.workflows.saving.loaded import DIGITS, STRATA, Loaded, Part, describe_results
 from metamob_bayes.workflows.screening.chain import ScreenedTree
 
@@ -50,7 +56,11 @@ def describe(result: Any) -> Content:
         return {"kind": kind} | describe_results(result, KINDS[kind][1]) | forests.describe_forest(result)
     own = _describe_posterior(result) if isinstance(result, Posterior) else _describe_model(result)
     more: Content = {"prior": lambda: result.prior}
-    more |= {"wald_test": result.wald_test} if isinstance(result, MixedModel) else {}
+    more |= (
+        {"wald_test": result.wald_test, "trials": lambda: _trials(result)}
+        if isinstance(result, MixedModel)
+        else {}
+    )
     more |= {"strata": lambda: result.strata(STRATA)} if isinstance(result, RiskModel | Posterior) else {}
     return {"kind": kind} | describe_results(result, KINDS[kind][1], **more) | own
 
@@ -70,6 +80,13 @@ def rebuild(saved: Content, version: str, node_model: NodeModel | None) -> Any:
     if original is RiskModel:
         attributes["first_stage"] = rebuild(saved["first_stage"], version, node_model)
     return kind._of(saved, version, **attributes)
+
+
+def _trials(fit: MixedModel) -> Any:
+    table = fit.trials
+    return (
+        table.assign(baseline=table["baseline"].mask(lone_people(fit)[0])) if "baseline" in table else table
+    )
 
 
 def _describe_model(fit: Model) -> Content:
@@ -118,7 +135,7 @@ def _describe_posterior(post: Posterior) -> Content:
             "slopes": draws.slopes,
             "baselines": draws.baselines[:, places],
             "effects": draws.effects[:, places],
-            "trial_baselines": draws.trial_baselines[:, places],
+            "trial_baselines": withheld(draws.trial_baselines[:, places], lone_people(post.fit)),
             "trial_effects": draws.trial_effects[:, sets],
             "new_trial": draws.new_trial[:, sets],
         },
