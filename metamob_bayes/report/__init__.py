@@ -1,1 +1,23 @@
 """Results as text, equations and plots for people to read."""
+
+# Each registers its summaries or plots on the results.
+from metamob_bayes.report import (
+    comparison_report,
+    equation,
+    forest_text,
+    imputation_plots,
+    imputation_text,
+    model_text,
+    plots,
+    posterior_plot,
+    posterior_text,
+    prior_plots,
+    prior_text,
+    reestimate_report,
+    screening_plots,
+    screening_text,
+    tree_text,
+    trial_report,
+    validation_plots,
+    validation_text,
+)

@@ -86,7 +86,7 @@ def _notes(tree: Tree) -> list[str]:
     notes = [f"{name} was not tested: {reason}." for name, reason in tree.untested.items()]
     notes += [
         f"{name} is missing for the whole of trial {some(trials)}. Those people count, but do not inform "
-        "splits on it, and follow the larger side of one. To place them by their own values, impute it first."
+        "splits on it, and follow the larger side of one. To place them by their own values, use mb.impute first."
         for name, trials in tree.absent.items()
         if name not in tree.untested
     ]
