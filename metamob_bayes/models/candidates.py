@@ -19,7 +19,7 @@ def candidate_names(columns: Sequence[str], argument: str) -> list[str]:
     return names
 
 
-def why_unusable(sample: Sample, name: str) -> str | None:
+def why_uninformative(sample: Sample, name: str) -> str | None:
     """Why comparisons within trials can say nothing of a column, if that is so."""
     observed = ~np.isnan(sample.values[name])
     values, trial = sample.values[name][observed], sample.trial[observed]
@@ -29,8 +29,13 @@ def why_unusable(sample: Sample, name: str) -> str | None:
         return "it is constant"
     one_of_trial = np.zeros(len(sample.trials.levels))
     one_of_trial[trial] = values
-    if (values == one_of_trial[trial]).all():
-        return TRIAL_LEVEL
+    return TRIAL_LEVEL if (values == one_of_trial[trial]).all() else None
+
+
+def why_unusable(sample: Sample, name: str) -> str | None:
+    """The same, for a column that must also have few enough labels."""
+    if reason := why_uninformative(sample, name):
+        return reason
     coding = sample.codings[name]
     if coding.kind == "categorical" and len(coding.levels) > MAX_LEVELS:
         raise InputError(

@@ -6,12 +6,13 @@ from typing import Any, Literal
 import numpy as np
 
 from metamob_bayes.data import IPD, Imputations, Sample
-from metamob_bayes.data.columns import Floats, as_names
+from metamob_bayes.data.columns import as_names
 from metamob_bayes.engine.rows import Rows
 from metamob_bayes.errors import InputError
 from metamob_bayes.families import NodeModel
 from metamob_bayes.models.arguments import require_choice, require_number
 from metamob_bayes.models.arrays import require_size, row_capacity
+from metamob_bayes.models.candidates import TRIAL_LEVEL, trials_without, why_uninformative
 from metamob_bayes.models.completed import first_sample, table_of
 from metamob_bayes.models.design import Design
 from metamob_bayes.models.growth import grow_pooled_tree, grow_tree
@@ -133,15 +134,14 @@ def metamob(
         root=root,
         test=test,
         untested={
-            name: _why_untested(sample.values[name], sample, test, specification.structure.counts_events)
+            name: _why_untested(sample, name, test, specification.structure.counts_events)
             for name, tested in zip(names, found.tested, strict=False)
             if could_split and not tested
         },
         absent={
             name: lacking
             for name in names
-            if np.isnan(sample.values[name]).any()
-            and (lacking := _trials_without(sample.values[name], sample))
+            if np.isnan(sample.values[name]).any() and (lacking := trials_without(sample, name))
         },
         rounds=int(found.rounds),
         pruned=int(found.leaves) - len(root.places),
@@ -167,20 +167,8 @@ def specify_tree(
     )
 
 
-def _why_untested(values: Floats, sample: Sample, test: str, has_events: bool) -> str:
-    observed = ~np.isnan(values)
-    values, trial = values[observed], sample.trial[observed]
-    if not observed.any():
-        return "it has no values"
-    if values.min() == values.max():
-        return "it is constant"
-    one_of_trial = np.zeros(len(sample.trials.levels))
-    one_of_trial[trial] = values
-    if test == "within-trial" and (values == one_of_trial[trial]).all():
-        return "it is constant within every trial, so its effect cannot be told from the trials'"
+def _why_untested(sample: Sample, name: str, test: str, has_events: bool) -> str:
+    reason = why_uninformative(sample, name)
+    if reason and (reason != TRIAL_LEVEL or test == "within-trial"):
+        return reason
     return "no cut leaves enough people of both arms on each side" + ", with and without events" * has_events
-
-
-def _trials_without(values: Floats, sample: Sample) -> tuple[str, ...]:
-    recorded = np.bincount(sample.trial, ~np.isnan(values))
-    return tuple(sample.trials.levels[trial] for trial in np.flatnonzero(recorded == 0))

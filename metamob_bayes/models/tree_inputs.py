@@ -31,7 +31,7 @@ class TreeInputs(NamedTuple):
 def tree_inputs(
     structure: Structure, rows: Rows, sample: Sample, test: Any, options: Mapping[str, Any]
 ) -> TreeInputs:
-    moderators = _moderator_arrays(sample, moderator_codings(sample, options), test)
+    moderators = moderator_arrays(sample, moderator_codings(sample, options), test)
     alpha, max_depth = options["alpha"], options["max_depth"]
     limits = cast("Any", Limits)(
         math.log(alpha) if alpha else -math.inf,
@@ -50,7 +50,7 @@ def moderator_codings(sample: Sample, options: Mapping[str, Any]) -> list[Coding
     return [sample.codings[name] for name in sorted(options["moderators"])]
 
 
-def _moderator_arrays(sample: Sample, codings: list[Coding], test: str) -> Moderators:
+def moderator_arrays(sample: Sample, codings: list[Coding], test: str) -> Moderators:
     values = np.array([sample.values[coding.name] for coding in codings])
     missing = np.isnan(values)
     values[missing] = np.inf

@@ -186,6 +186,7 @@ def threshold_name(rule: TreatmentRule) -> str:
 def _heading(result: Result, title: str, scope: str) -> list[str]:
     fit, options = result.fit, result.fit.options
     kinds = {
+        "tried": "forest",
         "model": "tree",
         "main_effect": "risk model",
         "interim": "effect model",
@@ -196,7 +197,8 @@ def _heading(result: Result, title: str, scope: str) -> list[str]:
     method = options.get("method", "")
     details = [method if method == "boosting" else method.upper()] * bool(method)
     details += [plural(plain_models(fit), "imputation")] * (fit.imputations is not None)
-    return wrapped(f"{title}: {kind} ({', '.join(details)}) of {outcome_name(result)}", scope)
+    kind += f" ({', '.join(details)})" * bool(details)
+    return wrapped(f"{title}: {kind} of {outcome_name(result)}", scope)
 
 
 def _resamples(result: Result, replicates: int) -> str:

@@ -16,7 +16,7 @@ from metamob_bayes.engine.rows import People, Structure
 from metamob_bayes.engine.trees.inputs import Limits, Moderators, Search
 from metamob_bayes.engine.validation.outcomes import Indices, total_by
 from metamob_bayes.families import GAUSSIAN
-from metamob_bayes.models.tree_inputs import _moderator_arrays
+from metamob_bayes.models.tree_inputs import moderator_arrays
 from metamob_bayes.numerics.batches import run_replicates, stream
 from metamob_bayes.numerics.buckets import bucket, padded
 from metamob_bayes.numerics.compilation import find_device, run
@@ -91,7 +91,7 @@ class Ground:
 
     @staticmethod
     def of(people: Sample, cell: Indices, names: Sequence[str], workers: int | None) -> "Ground":
-        arrays: Any = _moderator_arrays(people, [people.codings[name] for name in names], "within-trial")
+        arrays: Any = moderator_arrays(people, [people.codings[name] for name in names], "within-trial")
         # Every place costs time in each pass of each tree, so these are tighter than a single tree's.
         shape = bucket(len(names), 16), bucket(len(cell), 1024, halves=True)
         arrays = arrays._replace(
