@@ -10,7 +10,6 @@ import pandas as pd
 from metamob_bayes.models.mixed import MixedModel
 from metamob_bayes.models.result import Model, plot_of
 from metamob_bayes.models.risk import RiskModel
-from metamob_bayes.models.tree import Tree
 from metamob_bayes.report.drawing import AS_TEXT, BLUE, GREY, axes
 from metamob_bayes.report.formatting import count, decimals_for, span
 from metamob_bayes.report.path_plot import path_plot
@@ -43,12 +42,6 @@ def risk_model_plot(fit: RiskModel, ax: Any) -> Any:
     return ax
 
 
-@plot_of.register
-def tree_plot(tree: Tree, ax: Any) -> Any:
-    subgroups = tree.subgroups
-    return effects_plot(tree, ax, [wrapped_rule(rule) for rule in subgroups["rule"]], subgroups)
-
-
 def wrapped_rule(rule: str, width: int = 40) -> str:
     """Broken between conditions, where it can be."""
     first, *others = rule.replace(" <= ", " \N{LESS-THAN OR EQUAL TO} ").split(" and ")
@@ -63,16 +56,22 @@ def wrapped_rule(rule: str, width: int = 40) -> str:
 
 def effects_plot(fit: Model, ax: Any, labels: Sequence[str], effects: pd.DataFrame) -> Any:
     labels = [f"{label}\n(n = {count(people)})" for label, people in zip(labels, effects["n"], strict=True)]
-    arms = f"{fit.ipd.roles.treatment} = {fit.ipd.arms.treated} against {fit.ipd.arms.control}"
     if fit.ratio_name is None:
-        ax, subject = forest(ax, labels, effects[["effect", "lower", "upper"]], 0), "Effect"
+        ax = forest(ax, labels, effects[["effect", "lower", "upper"]], 0)
     else:
         ax = forest(ax, labels, effects[["ratio", "ratio_lower", "ratio_upper"]], 1)
-        subject = fit.ratio_name.capitalize()
         use_ratio_axis(ax)
-    outcome = fit.ipd.roles.event or fit.ipd.roles.outcome
-    ax.set_xlabel(f"{subject} for {outcome}, with 95% interval\n({arms})", **AS_TEXT)
+    ax.set_xlabel(effect_axis_label(fit), **AS_TEXT)
     return ax
+
+
+def effect_axis_label(fit: Model, width: int = 70) -> str:
+    roles, arms = fit.ipd.roles, fit.ipd.arms
+    lines = (
+        f"{(fit.ratio_name or 'effect').capitalize()} for {roles.event or roles.outcome}, with 95% interval",
+        f"({roles.treatment} = {arms.treated} against {arms.control})",
+    )
+    return "\n".join(textwrap.fill(line, width) for line in lines)
 
 
 def forest(ax: Any, labels: Sequence[str], values: pd.DataFrame, neutral: float) -> Any:
