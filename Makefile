@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 .PHONY: demo test lint pytest benchmark
 
 demo: $(VENV)/.ready
-	"$(BIN)/metamob-bayes" demo
+	"$(BIN)/metamob-bayes" demo --out demo-report --overwrite
 
 test: lint pytest
 

@@ -1,6 +1,5 @@
-"""The tree and demo commands."""
+"""The tree and demo commands, and the mistakes that stop an analysis before its work."""
 
-import gc
 import os
 import re
 import subprocess
@@ -9,26 +8,17 @@ from pathlib import Path
 
 import pytest
 from awkward import GRADES, awkward_trials
+from commands import run_command
 from trials import four_trials, ipd_of
 
 import metamob_bayes as mb
-from metamob_bayes import cli
 
 ROLES = ["--trial", "trial", "--treatment", "treat", "--outcome", "y"]
 
 
 @pytest.fixture
-def command(monkeypatch, capsys):
-    """A function from arguments to exit code, output and errors. Any other exception fails the test."""
-    monkeypatch.setattr(gc, "freeze", lambda: None)
-
-    def call(*arguments):
-        monkeypatch.setattr(sys, "argv", ["metamob-bayes", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            cli.main()
-        return stop.value.code, *capsys.readouterr()
-
-    return call
+def command():
+    return run_command
 
 
 @pytest.fixture
@@ -138,3 +128,43 @@ def test_one_file_per_trial_in_mixed_formats(command, tmp_path):
             part.to_stata(path, write_index=False)
     tree = mb.metamob(ipd_of(frame), ["x"])
     assert command("tree", *paths, *ROLES[2:], "--moderators", "x") == (0, f"{tree}\n", "")
+
+
+@pytest.mark.parametrize(
+    ("mistake", "settings", "words"),
+    [
+        ("--covariates x,gruop", "", ["'gruop'", "Did you mean 'group'"]),
+        ("--covariates ,", "", ["--covariates"]),
+        ("--covariates x,y", "", ["'y'", "outcome"]),
+        ("--covariates patient", "", ["'patient'"]),
+        ("--better less", "", ["--better", "'lower'"]),
+        ("--threshold -2", "", ["--better"]),
+        ("--threshold 2 --better lower", "", ["--threshold -2"]),
+        ("--imputations 1", "", ["--imputations"]),
+        ("--skip trees", "", ["--skip", "Did you mean 'tree'"]),
+        ("--prior rodes-2015", "", ["rhodes-2015"]),
+        ("--link cloglog", "", ["--link"]),
+        ("", "imputatons = 5", ["'imputatons'", "Did you mean 'imputations'"]),
+        ("", "seed = 'one'", ["seed must be a number"]),
+        ("", "ordered = ['a']", ["ordered must be a table"]),
+        ("", "better = lower", ["not valid TOML", "line 1"]),
+        ("", "[ordered]\ngroup = ['a', 'b']", ["'group'", "known ones: 'a', 'b'"]),
+    ],
+)
+def test_a_mistake_stops_an_analysis_before_its_work(command, file, mistake, settings, words):
+    config, out = file.with_name("settings.toml"), file.with_name("out")
+    config.write_text(settings)
+    options = ["--covariates", "x", "--out", out, "--config", config, *mistake.split()]
+    code, output, errors = command("analyze", file, *ROLES, *options)
+    assert (code, output, errors.count("\n")) == (1, "", 1)
+    assert [word for word in words if word not in errors] == []
+    assert sorted(path.name for path in file.parent.iterdir()) == ["settings.toml", "t.csv"]
+
+
+def test_the_folder_is_checked_before_the_data_are_read(command, tmp_path):
+    (tmp_path / "report.html").write_text("earlier")
+    arguments = ["analyze", "absent.csv", *ROLES, "--covariates", "x"]
+    assert "--overwrite" in command(*arguments, "--out", tmp_path)[2]
+    assert "is a file" in command(*arguments, "--out", tmp_path / "report.html" / "inside")[2]
+    assert command(*arguments)[0] == 2
+    assert (tmp_path / "report.html").read_text() == "earlier"

@@ -145,7 +145,7 @@ def _forest(
     """In the part `extent` of the axes' width. The limits are stretched to leave the rest free."""
     from matplotlib import ticker
 
-    shown = np.exp if ratios else np.asarray
+    shown: Any = np.exp if ratios else np.asarray
     values = values.clip(-15, 15) if ratios else values
     finite = np.append(values[np.isfinite(values)], 0)
     margin = 0.05 * (np.ptp(finite) or 1)
@@ -154,11 +154,11 @@ def _forest(
     ax.hlines(at, lower, upper, color=BLUE, linewidth=1.4 * zoom)
     ax.plot(estimate, at, "s", color=BLUE, markersize=4.5 * zoom)
     ax.axvline(shown(0), color=GREY, linewidth=0.8, zorder=0)
-    ticks = ticker.MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(shown(low), shown(high))
+    ticks: Any = ticker.MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(shown(low), shown(high))
     if ratios:
         ax.set_xscale("log")
         if high - low > 1.2:
-            base = 2.0 if high - low < 3.5 else 10.0
+            base: Any = 2.0 if high - low < 3.5 else 10.0
             ticks = base ** ticker.MaxNLocator(5, integer=True).tick_values(
                 *np.array([low, high]) / np.log(base)
             )

@@ -1,0 +1,82 @@
+"""The `predict` command."""
+
+import os
+import sys
+import tempfile
+from pathlib import Path
+from typing import Annotated
+
+import pandas as pd
+import typer
+
+from metamob_bayes import InputError
+from metamob_bayes.cli import options as shared
+from metamob_bayes.cli.options import option
+from metamob_bayes.data.files.people import read_people
+from metamob_bayes.report.safe_csv import csv_text
+from metamob_bayes.workflows.analysis.scoring import columns_for, scores
+from metamob_bayes.workflows.saving.files import load
+
+
+def predict(
+    model: Annotated[Path, typer.Argument(help="A saved model, such as DIR/models/effect_model.metamob.")],
+    file: Annotated[Path, typer.Argument(help=f"A {shared.FORMATS} file with one row per person.")],
+    id: Annotated[str, option("Columns to copy to the output, such as a patient number.", "A,B,C")] = "",  # noqa: A002
+    out: Annotated[Path | None, option("A CSV file to write. By default, standard output.", "FILE")] = None,
+    overwrite: shared.Overwrite = False,
+    better: Annotated[
+        str | None, option("lower or higher. For a posterior, adds the probability of benefit.")
+    ] = None,
+    threshold: Annotated[
+        float | None, option("The least difference that counts as a benefit, with its sign.")
+    ] = None,
+    time: Annotated[
+        float | None, option("For survival, the end of the period by which events count.")
+    ] = None,
+    recode: shared.Recode = None,
+    sheet: Annotated[str | None, option("A workbook's sheet.", "NAME")] = None,
+    catalog: shared.Catalog = None,
+    missing: shared.Missing = None,
+    decimal: shared.Decimal = None,
+    encoding: shared.Encoding = None,
+) -> None:
+    """Predict each new person's outcome in both arms, and their effect, as CSV in the order of the rows."""
+    options = shared.parsed(locals())
+    if out is not None:
+        _require_free(out := out.expanduser(), overwrite, (model, file))
+    fit = load(model)
+    reading = {name: options[name] for name in read_people.__kwdefaults__ or () if name in options}
+    people, ids = read_people(file, *columns_for(fit), options["id"], **reading)
+    table = scores(fit, people, better, threshold, time)
+    if clash := [name for name in ids if name in table]:
+        raise InputError(
+            f"The output has a column {clash[0]!r} of its own, so --id cannot copy one. Rename it."
+        )
+    first = ids if options["id"] else pd.DataFrame({"row": range(1, len(people) + 1)})
+    text = csv_text(pd.concat([first, table], axis=1))
+    if out is None:
+        sys.stdout.write(text)
+    else:
+        _write(text, out)
+
+
+def _require_free(out: Path, overwrite: bool, inputs: tuple[Path, ...]) -> None:
+    if os.path.isdir(out) or not os.path.isdir(out.parent):  # noqa: PTH112  Path's own test can raise.
+        raise InputError(f"Cannot write {out}. Name a file in a folder that exists, such as predictions.csv.")
+    if any(os.path.realpath(out) == os.path.realpath(path.expanduser()) for path in inputs):
+        raise InputError(f"{out} is an input of this command. Name another file for the predictions.")
+    if os.path.lexists(out) and not overwrite:
+        raise InputError(f"{out} already exists. Name another file, or pass --overwrite to replace it.")
+
+
+def _write(text: str, out: Path) -> None:
+    try:
+        if out.exists() and not out.is_file():  # A pipe or a device must not be replaced by a file.
+            out.write_text(text, "utf-8", newline="")
+            return
+        with tempfile.TemporaryDirectory(dir=out.parent, prefix=".unfinished-") as scratch:
+            staged = Path(scratch, "predictions.csv")
+            staged.write_text(text, "utf-8", newline="")
+            staged.replace(out)
+    except OSError as error:
+        raise InputError(f"Cannot write {out}: {error.strerror}.") from error

@@ -1,0 +1,60 @@
+"""Whether a treatment rule is of use, judged by people who had no part in making it."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from metamob_bayes.report.html.parts import Finding, percent, sentences
+from metamob_bayes.report.html.words import Words, clear_sign
+from metamob_bayes.workflows.analysis.result import Analysis
+
+_NO_USE = "There is no evidence of a useful treatment rule."
+
+
+def rule_condition(analysis: Analysis, words: Words) -> str:
+    size = abs(analysis.settings.threshold or 0)
+    amount = f" of at least {100 * size:g} percentage points" if words.is_risk else f" of at least {size:g}"
+    return f"a predicted benefit{amount * bool(size)}"
+
+
+def rule_finding(analysis: Analysis, words: Words) -> Iterator[Finding]:
+    if words.better is None:
+        yield Finding(
+            "No treatment rule was made, since the analysis was not told which way is better.",
+            f"Effects are given only as raising or lowering {words.outcome}. Run again with --better lower or "
+            "--better higher (better= in Python) to add the rule and the probabilities of benefit.",
+        )
+        return
+    if analysis.rule is None:
+        yield Finding("No treatment rule was made.", analysis.not_run["rule"])
+        return
+    effects, threshold = analysis.rule.effects, analysis.settings.threshold or 0
+    share, condition = effects["estimate"]["share_treated"], rule_condition(analysis, words)
+    if share in (0, 1):
+        whom = "everyone" if share else "nobody"
+        detail = f"Treating those with {condition} would treat {whom}. Go by the average effect."
+        if share and not threshold:
+            detail += " If only a larger benefit is worth the treatment's burden, state it with --threshold."
+        yield Finding(_NO_USE, detail)
+        return
+    chosen, others = effects.loc["effect_recommended"], effects.loc["effect_not_recommended"]
+    detail = f"Treating those with {condition} would treat {percent(share)} of people."
+    if np.isfinite(chosen["estimate"] + others["estimate"]):
+        detail += (
+            f" In people who had no part in making the rule, the effect is {words.difference(chosen)} among those "
+            f"it treats, and {words.difference(others)} among the rest."
+        )
+    if clear_sign(effects.loc["gap_within_trials"]) != words.good_sign:
+        verdict = "Within trials, those it treats do not clearly benefit more. Go by the average effect."
+        yield Finding(_NO_USE, sentences(detail, verdict))
+        return
+    # Sorting people is not enough: each side must also be better off with what it is told.
+    passes, falls_short = (clear_sign(row[["lower", "upper"]] - threshold) for row in (chosen, others))
+    if passes == words.good_sign == -falls_short:
+        verdict = "It needs testing in a new trial before it guides care."
+        yield Finding(
+            "A treatment rule does better than treating everyone or nobody.", sentences(detail, verdict)
+        )
+    else:
+        rival = "everyone" if passes == words.good_sign else "everyone or nobody"
+        yield Finding(f"A rule finds who benefits more, but is not shown to beat treating {rival}.", detail)

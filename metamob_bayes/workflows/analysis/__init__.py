@@ -1,0 +1,1 @@
+"""The whole way from participant data to findings, in one call."""
