@@ -168,3 +168,13 @@ def test_the_folder_is_checked_before_the_data_are_read(command, tmp_path):
     assert "is a file" in command(*arguments, "--out", tmp_path / "report.html" / "inside")[2]
     assert command(*arguments)[0] == 2
     assert (tmp_path / "report.html").read_text() == "earlier"
+
+
+def test_an_analysis_that_fits_no_model_leaves_no_report(command, tmp_path):
+    frame = four_trials()
+    frame.assign(treat=1 * (frame["trial"] < "T2")).to_csv(tmp_path / "t.csv", index=False)
+    code, _, errors = command(
+        "analyze", tmp_path / "t.csv", *ROLES, "--covariates", "x", "--out", tmp_path / "out"
+    )
+    assert (code, (tmp_path / "out").exists()) == (1, False)
+    assert "Error: No model could be fitted. No trial in 'trial' has both arms" in errors

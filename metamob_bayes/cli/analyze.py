@@ -105,10 +105,8 @@ def analyze(
 def write_analysis(ipd: IPD, out: Path, overwrite: bool, **options: Any) -> None:
     gc.enable()
     analysis = steps.analyze(ipd, **options)
+    if not (analysis.average or analysis.tree or analysis.effect_model or analysis.risk_model):
+        raise FitError(f"No model could be fitted. {analysis.not_run['average']}")
     print("Writing the report", file=sys.stderr)
     report = analysis.write(out, overwrite=overwrite)
     print(f"{analysis}\n\nThe report is {report}")
-    if not (analysis.average or analysis.tree or analysis.effect_model or analysis.risk_model):
-        raise FitError(
-            f"No model could be fitted, so the report has only the audit. {analysis.not_run['average']}"
-        )
