@@ -88,7 +88,7 @@ def headlines(analysis):
 def test_every_step_runs_with_options_over_the_file_s_settings(done, analysis):
     (code, output, errors), out, _ = done
     assert (code, analysis.not_run) == (0, {})
-    assert "[19/19] Treatment rule" in errors
+    assert "[20/20] Treatment rule" in errors
     assert output.endswith(f"The report is {out / 'report.html'}\n")
     assert (analysis.settings.seed, analysis.settings.better, len(analysis.imputations)) == (7, "lower", 2)
     assert {path.relative_to(out) for path in out.rglob("*.*")} == set(folders._OURS)
@@ -153,7 +153,7 @@ def test_every_result_plots_odd_names(analysis):
     plots = [
         result.plot for result in results if hasattr(result, "plot") and type(result) is not pd.DataFrame
     ]
-    assert len(plots) == 17
+    assert len(plots) == 18
     for plot in (*plots, analysis.plot):
         ax = Figure().subplots()
         assert plot(ax=ax) is ax
@@ -199,6 +199,13 @@ def test_which_way_is_better_is_never_guessed(better, words):
     assert f"On average, the treatment {words}" in headlines(analysis)
     assert ("--better lower" in Page(render(analysis, [])).text) == (better is None)
     assert analysis.imputations is None
+
+
+def test_an_effect_that_is_clear_only_in_these_trials_is_said_to_be_so():
+    frame = four_trials(effect=0)
+    frame["y"] -= frame["treat"] * frame["trial"].map({"T0": 0, "T1": 0, "T2": 0.2, "T3": 3})
+    analysis = mb.analyze(ipd_of(frame), ["x", "z"], skip=AVERAGE_ONLY, progress=False)
+    assert headlines(analysis).startswith("In these trials the treatment lowers y. How far that generalizes")
 
 
 def test_one_trial_gets_a_common_effect_and_reasons():

@@ -26,7 +26,9 @@ _TRIAL_COLUMNS = {
 
 
 def average_section(analysis: Analysis, words: Words) -> Section:
-    section = Section("The average effect", ("average", "average_reml", "trial_effects", "posterior"))
+    section = Section(
+        "The average effect", ("average", "average_reml", "average_common", "trial_effects", "posterior")
+    )
     if (fit := analysis.average) is None:
         return section
     adjust, post = analysis.settings.adjust, analysis.posterior
@@ -43,6 +45,7 @@ def average_section(analysis: Analysis, words: Words) -> Section:
         )
     )
     fits = {"MPL" if fit.tau1 is not None else "One common effect": fit, "REML": analysis.average_reml}
+    fits["These trials alone (common effect)"] = analysis.average_common
     rows = [
         [name, *words.effect_cells(one.average_effect), "-" if one.tau1 is None else f"{one.tau1:.2g}"]
         for name, one in fits.items()

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 import numpy as np
-import pandas as pd
 
 from metamob_bayes.errors import InputError
 from metamob_bayes.models.result import plot_of, summary_of
@@ -55,14 +54,17 @@ def _average(analysis: Analysis, words: Words) -> Iterator[Finding]:
         yield Finding("The average effect could not be estimated.", analysis.not_run["average"], caution=True)
         return
     row = analysis.average.average_effect
+    common = None if analysis.average_common is None else analysis.average_common.average_effect
     if sign := clear_sign(row):
         headline = f"On average, the treatment {words.direction(sign)}."
         detail = f"The {words.measure} is {words.interval(row)}."
-    elif analysis.trial_effects is not None and (shared := _shared_sign(analysis.trial_effects.table)):
-        headline = f"In every trial the treatment {words.direction(shared)}. Its average effect is imprecise."
+    elif common is not None and (sign := clear_sign(common)):
+        headline = (
+            f"In these trials the treatment {words.direction(sign)}. How far that generalizes is uncertain."
+        )
         detail = (
-            f"The {words.measure} is {words.interval(row)}. That interval includes no effect, since it is for "
-            "the average over all trials like these, and these few differ in how large their effects are."
+            f"For these trials alone, the {words.measure} is {words.interval(common)}. Over all trials like them "
+            f"it is {words.interval(row)}, which includes no effect, since effects may differ between trials."
         )
     else:
         headline = f"The average effect on {words.outcome} is not clearly different from none."
@@ -84,11 +86,6 @@ def _average(analysis: Analysis, words: Words) -> Iterator[Finding]:
         f"{words.span(new['lower'], new['upper'])} (95% prediction interval). Taken alone, the {len(own)} trials "
         f"show a clear fall with treatment in {lower or 'none'}, and a clear rise in {higher or 'none'}.",
     )
-
-
-def _shared_sign(trials: pd.DataFrame) -> int:
-    signs = {clear_sign(row) for row in trials.to_dict("records")}
-    return signs.pop() if len(signs) == 1 else 0
 
 
 def _probability(analysis: Analysis, words: Words) -> str:

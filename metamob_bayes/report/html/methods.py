@@ -67,6 +67,8 @@ def _estimation(analysis: Analysis, words: Words) -> Iterator[str]:
                 + ", and by REML for comparison" * bool(analysis.average_reml)
                 + "."
             )
+    if analysis.average_common is not None:
+        yield "The same model with a common effect gave the estimate for these trials alone."
     if analysis.interactions is not None:
         yield "Each covariate's interaction with the treatment was tested within trials, with Holm's adjustment."
     if (screening := analysis.screening) is not None:

@@ -66,6 +66,7 @@ AVERAGE = "average_effect"
 
 def tables_of(analysis: Analysis) -> dict[str, pd.DataFrame]:
     fits = {"mpl": analysis.average, "reml": analysis.average_reml, "posterior": analysis.posterior}
+    fits["common"] = analysis.average_common
     tables = {}
     if analysis.average is not None:
         tables[AVERAGE] = side_by_side({name: fit for name, fit in fits.items() if fit is not None})

@@ -29,6 +29,7 @@ STEPS = {
     "imputations": "Imputation",
     "average": "Average effect",
     "average_reml": "Average effect by REML",
+    "average_common": "Average effect in these trials",
     "trial_effects": "Effects by trial",
     "interactions": "Interactions, one at a time",
     "screening": "Screening by a forest",
@@ -69,6 +70,7 @@ class Analysis:
     imputations: Imputations | None
     average: MixedModel | None
     average_reml: MixedModel | None
+    average_common: MixedModel | None
     trial_effects: TrialEffects | None
     interactions: Interactions | None
     screening: Screening | None

@@ -155,6 +155,12 @@ class _Run:
         step(
             "average_reml", lambda fit: fit.refit(method="reml", prior=None), "average", unless=self.one_trial
         )
+        step(
+            "average_common",
+            lambda fit: fit.refit(effect="common", prior=None),
+            "average",
+            unless=self.one_trial,
+        )
         step("trial_effects", trial_effects, "average", unless=self.one_trial)
 
     def subgroups(self) -> None:
