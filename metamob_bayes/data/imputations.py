@@ -56,6 +56,8 @@ class Imputations:
         None  # means and SDs of imputed values, as [imputations, cycles, 2]
     )
 
+    _holes_inferred: bool = False  # from where the tables differ, which misses those that got one value in all
+
     @classmethod
     def from_frames(
         cls,
@@ -74,7 +76,7 @@ class Imputations:
             roles: `trial`, `treatment`, `outcome` and the other arguments of `IPD`.
         """
         found = read_frames(frames, incomplete, columns, roles)
-        return cls(found.incomplete, found.columns, {"m": found.m}, found.filled, found.outcome)
+        return cls(found.incomplete, found.columns, {"m": found.m}, found.filled, found.outcome, _holes_inferred=incomplete is None)
 
     @classmethod
     def from_long(

@@ -17,6 +17,7 @@ from metamob_bayes.errors import InputError
 
 FAMILIES = ("gaussian", "binomial", "poisson", "survival")
 _CLEAR_PAIRS = (("0", "1"), ("false", "true"), ("no", "yes"), ("n", "y"))
+CLEAR_OPPOSITES = {event: none for none, event in _CLEAR_PAIRS}
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from metamob_bayes.data import IPD, Imputations, Sample, select
-from metamob_bayes.data.columns import Mask, as_names
+from metamob_bayes.data.columns import Mask, as_names, listing
 from metamob_bayes.errors import InputError
 from metamob_bayes.models.arrays import periods_with_events
 
@@ -29,6 +29,12 @@ def first_sample(data: Data, required: Sequence[str] = (), optional: Sequence[st
     whole = select(ipd, (), [*as_names(required), *as_names(optional)])
     for name in as_names(required):
         _refuse_holes(name, np.isnan(whole.values[name]))
+    known = {*data.columns, *ipd.roles.by_column()}
+    if data._traces and (unknown := [name for name in whole.codings if name not in known]):
+        raise InputError(
+            f"The values were imputed without {listing(unknown)}, as if unrelated to them, which would pull the "
+            "model's estimates towards zero. Name every column of the model in impute, complete or not."
+        )
     return whole
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from metamob_bayes.models.result import plot_of
 from metamob_bayes.report.drawing import AS_TEXT, BLUE, GREY, VERMILION, axes
+from metamob_bayes.report.plots import use_ratio_axis
 from metamob_bayes.report.formatting import count
 from metamob_bayes.report.validation_text import LABELS, effect_name, outcome_name, threshold_name
 from metamob_bayes.workflows.validation.optimism import Bootstrap
@@ -106,9 +107,12 @@ def treatment_rule_plot(rule: TreatmentRule, ax: Any) -> Any:
     for threshold in rule.thresholds:
         if at[0] <= threshold <= at[-1]:
             ax.axvline(threshold, color=GREY, linewidth=0.8)
+    if rule.scale == "ratio":
+        use_ratio_axis(ax)
     marks = np.linspace(0, len(at) - 1, 7).round().astype(int)
     top = ax.secondary_xaxis("top")
     top.set_xticks(at[marks], [f"{value:.0%}" for value in share[marks]], fontsize="small")
+    top.minorticks_off()
     top.set_xlabel("Share treated", fontsize="small")
     ax.set_xlabel(f"Threshold: predicted {threshold_name(rule)}", **AS_TEXT)
     ax.set_ylabel(

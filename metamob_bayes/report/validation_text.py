@@ -147,7 +147,7 @@ def treatment_rule_summary(rule: TreatmentRule) -> str:
         blocks.append(wrapped(condition) + table(header, rows))
     arms = rule.fit.ipd.arms
     scope = (
-        f"{rule.better.capitalize()} is better. Effects are each a {effect_name(rule)}, {arms.treated} less "
+        f"{rule.better.capitalize()} is better. Each effect is a {effect_name(rule)}, for {arms.treated} against "
         f"{arms.control}, within trials. Overall benefit compares following the rule with doing the opposite."
     )
     method = f"Cross-fitted in {rule.folds} folds, dealt {plural(rule.repeats, 'time')}"

@@ -10,8 +10,8 @@ from metamob_bayes.data import IPD, Imputations, Roles, as_frame
 from metamob_bayes.data.coded import CodedTable
 from metamob_bayes.data.columns import column_of, listing
 from metamob_bayes.data.ipd import MAX_TRIALS
-from metamob_bayes.data.labels import Labels, cells_of, labels_of, match_labels, positions
-from metamob_bayes.data.outcomes import learn_outcome
+from metamob_bayes.data.labels import MAX_LEVELS, Labels, cells_of, labels_of, match_labels, positions
+from metamob_bayes.data.outcomes import CLEAR_OPPOSITES, learn_outcome
 from metamob_bayes.data.roles import offset_terms, weights_of
 from metamob_bayes.errors import InputError
 from metamob_bayes.models.design import codings_of
@@ -40,7 +40,7 @@ def new_people(fit: Fitted, table: CodedTable, roles: Roles, target: Target) -> 
         needed = codings_of((*design.main, *design.moderators))
         lacking |= {coding.name: np.isnan(coding.encode(table.frame)) for coding in needed}
     lost = np.any(list(lacking.values()), axis=0)
-    reasons = ", ".join(f"{name} {rows.sum():,}" for name, rows in lacking.items() if rows.any())
+    reasons = "; ".join(f"{name} ({rows.sum():,})" for name, rows in lacking.items() if rows.any())
     if lost.all():
         raise InputError(
             f"No row of the new data can be scored, for want of: {reasons}. Fill the values in, or fit the "
@@ -92,12 +92,31 @@ def _coded_like(own: IPD, frame: pd.DataFrame, target: Target) -> tuple[CodedTab
             cells_of(column_of(frame, roles.trial)), MAX_TRIALS, "That is the limit on trials."
         )
     arms = match_labels(column_of(frame, roles.treatment), (own.arms.control, *own.arms.treated_labels))
+    if own.event_label is not None:
+        _require_same_labels(own, column_of(frame, roles.event or roles.outcome))
     outcome = learn_outcome(frame, roles, own.family, own.event_label, own.period_ends or None)
     _require_horizon(outcome.period_ends, target)
     treated = np.minimum(arms.as_floats(), 1.0)
     return CodedTable(
         frame, trials, treated, outcome, weights_of(frame, roles), offset_terms(frame, roles)
     ), roles
+
+
+def _require_same_labels(own: IPD, column: pd.Series) -> None:
+    """Under another coding, such as 1 and 2 for 0 and 1, the model's event could stand for none."""
+    labels = labels_of(cells_of(column), MAX_LEVELS, "It must have two.").levels
+    if all(position is None for position in positions(labels, [str(own.event_label)])):
+        raise InputError(
+            f"Column {column.name!r} of the new data has no {own.event_label!r}, which is the model's event, so it "
+            "cannot be scored. If events have another label there, pass an IPD with its own event_value=."
+        )
+    others = [label for label in labels if positions([label], [str(own.event_label)]) == [None]]
+    no_event = CLEAR_OPPOSITES.get(str(own.event_label).casefold())
+    if no_event is not None and others and positions(others, [no_event]) != [0]:
+        raise InputError(
+            f"Column {column.name!r} of the new data has {listing(labels)}, and in the model {own.event_label!r} is "
+            "the event. Recode it to match, or pass an IPD with its own event_value=."
+        )
 
 
 def _require_horizon(ends: tuple[float, ...], target: Target) -> None:
