@@ -26,6 +26,7 @@ class Setting(NamedTuple):
     people: int = 600
     modified: bool = True
     duplicates: str | None = None
+    smooth: bool = False  # a tree on the linear effects of the other models
     missing: float = 0.0  # of the outcomes, and of x1
 
 
@@ -40,13 +41,15 @@ SETTINGS = {
 TREE_VARIANTS = {
     "no modification": Setting("tree", modified=False),
     "240 people": Setting("tree", people=240),
+    "linear effects": Setting("tree", smooth=True),
     "draws counted in full": Setting("tree", duplicates="counted"),
+    "linear effects, draws counted in full": Setting("tree", duplicates="counted", smooth=True),
 }
 
 
 def draw(setting, seed):
     """The data, the fresh people, and their true effects in their own trials. The average effect is about -5."""
-    if setting.model == "tree":
+    if setting.model == "tree" and not setting.smooth:
         effects = (-8, -2, -8, -2) if setting.modified else (-5,) * 4
         settings = {
             "n": setting.people + FRESH,

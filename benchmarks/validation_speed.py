@@ -57,7 +57,7 @@ def time_trees(trees):
     frame = datasets.reference("tree_a")
     tree = mb.metamob(ipd_of(frame), datasets.covariate_names(frame))
     found = {}
-    for duplicates in ("discounted", "counted"):
+    for duplicates in ("avoided", "counted"):
         first, *later = (
             stopwatch(partial(mb.bootstrap, tree, trees, duplicates=duplicates))[1] for _ in range(4)
         )
@@ -72,7 +72,7 @@ def tree_rows(trees):
         frame.groupby(["trial", "treat"]).sample(frac=1, replace=True, random_state=seed) for seed in range(5)
     ]
     for duplicates, label, frames in (
-        ("discounted", "the data", [frame]),
+        ("avoided", "the data", [frame]),
         ("counted", "5 resamples", resamples),
     ):
         first, warm = found[duplicates]

@@ -4,7 +4,6 @@ from metamob_bayes import (
     priors,
     report,  # noqa: F401  It registers the summaries and plots.
 )
-from metamob_bayes._analysis import *  # noqa: F403
 from metamob_bayes.data import IPD, Imputations, read_ipd
 from metamob_bayes.errors import FitError, InputError, MetamobError
 from metamob_bayes.families import NodeModel
@@ -19,6 +18,8 @@ from metamob_bayes.models.posterior.result import Posterior
 from metamob_bayes.models.posterior.sampling import posterior
 from metamob_bayes.models.risk import RiskModel, risk_model
 from metamob_bayes.models.tree import Tree
+from metamob_bayes.workflows.analysis.result import Analysis
+from metamob_bayes.workflows.analysis.steps import analyze
 from metamob_bayes.workflows.few_trials.comparison import Comparison, compare
 from metamob_bayes.workflows.few_trials.profile import TauProfile, tau_profile
 from metamob_bayes.workflows.few_trials.sensitivity import Sensitivity, prior_sensitivity
@@ -38,6 +39,7 @@ from metamob_bayes.workflows.validation.transport import LeaveOneTrialOut, leave
 
 __all__ = [
     "IPD",
+    "Analysis",
     "Bootstrap",
     "Comparison",
     "FitError",
@@ -62,6 +64,7 @@ __all__ = [
     "TreatmentRule",
     "Tree",
     "TrialEffects",
+    "analyze",
     "bootstrap",
     "compare",
     "effect_model",

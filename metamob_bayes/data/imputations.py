@@ -56,7 +56,9 @@ class Imputations:
         None  # means and SDs of imputed values, as [imputations, cycles, 2]
     )
 
-    _holes_inferred: bool = False  # from where the tables differ, which misses those that got one value in all
+    _holes_inferred: bool = (
+        False  # from where the tables differ, which misses those that got one value in all
+    )
 
     @classmethod
     def from_frames(
@@ -76,7 +78,14 @@ class Imputations:
             roles: `trial`, `treatment`, `outcome` and the other arguments of `IPD`.
         """
         found = read_frames(frames, incomplete, columns, roles)
-        return cls(found.incomplete, found.columns, {"m": found.m}, found.filled, found.outcome, _holes_inferred=incomplete is None)
+        return cls(
+            found.incomplete,
+            found.columns,
+            {"m": found.m},
+            found.filled,
+            found.outcome,
+            _holes_inferred=incomplete is None,
+        )
 
     @classmethod
     def from_long(

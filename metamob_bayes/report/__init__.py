@@ -2,6 +2,7 @@
 
 # Each registers its summaries or plots on the results.
 from metamob_bayes.report import (
+    audit_plot,
     comparison_report,
     equation,
     forest_text,
@@ -16,8 +17,10 @@ from metamob_bayes.report import (
     reestimate_report,
     screening_plots,
     screening_text,
+    tree_plot,
     tree_text,
     trial_report,
     validation_plots,
     validation_text,
 )
+from metamob_bayes.report.html import folder

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import Any
 
+from metamob_bayes.errors import InputError
+
 BLUE, VERMILION, GREY = "#0072B2", "#D55E00", "#B0B0B0"
 """From Okabe and Ito's palette, which colour-blind readers can tell apart."""
 AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
@@ -16,6 +18,8 @@ def axes(ax: Any, height: float, width: float = 7) -> Any:
     """The given axes, or new ones, by default as wide as a journal's page. Sizes are in inches."""
     if ax is None:
         ax = _figure_maker()(figsize=(width, height), layout="constrained").subplots()
+    if not hasattr(ax, "spines"):
+        raise InputError(f"{ax!r} is not a matplotlib axes. Give a plot's other arguments by name.")
     ax.spines[["top", "right"]].set_visible(False)
     return ax
 

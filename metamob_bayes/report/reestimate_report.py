@@ -12,6 +12,8 @@ from metamob_bayes.report.sections import heading, note_lines, variation_lines
 from metamob_bayes.report.tree_text import subgroup_lines
 from metamob_bayes.workflows.reestimation import Reestimate
 
+_DIFFERENCES = "Differences in effect, taken within trials, with more weight on the precise ones:"
+
 
 @summary_of.register
 def reestimate_summary(result: Reestimate) -> str:
@@ -25,15 +27,24 @@ def reestimate_summary(result: Reestimate) -> str:
         notes.append(
             "Only one trial has both arms, so the intervals do not allow for effects that vary between trials."
         )
+    position = {place: number for number, place in enumerate(again.root.places)}
     rows = [
-        [str(node.children[1].conditions[row["variable"]]), f"{row['original']:.3g}"]
+        [
+            *(", ".join(str(position[place]) for place in child.places) for child in node.children[::-1]),
+            f"{row['original']:.3g}",
+        ]
         + ([f"{row['effect_difference']:.3g}", p_value(row["p"])] if row["p"] >= 0 else ["none", ""])
         for node, row in zip(again._split_nodes, result.splits.to_dict("records"), strict=True)
     ]
     return paragraphs(
         heading(again, "Re-estimated subgroups"),
         subgroup_lines(again, subgroups[~lacking]),
-        table(["Change in effect where", "Original", "Now", "Adjusted"], rows) if rows else [],
+        [
+            _DIFFERENCES,
+            *table(["Subgroups", "Less subgroups", "Original", "Now", "Holm's test"], rows, left=(0, 1)),
+        ]
+        if rows
+        else [],
         variation_lines(again),
         note_lines(again, *notes),
     )

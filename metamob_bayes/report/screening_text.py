@@ -50,7 +50,8 @@ def interactions_summary(result: Interactions) -> str:
     undefined = (
         f"It takes three trials with both arms, and there {'is' if details.trials == 1 else 'are'} {details.trials}."
         if details.trials < 3
-        else f"It is undefined for {some(lacking)}: it takes one number, whose mean differs among three trials."
+        else f"There is no slope for {some(lacking)}. A slope needs a numeric or two-label column, whose mean "
+        "differs among three trials or more."
     )
     return paragraphs(
         wrapped(

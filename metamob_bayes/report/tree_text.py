@@ -5,7 +5,17 @@ import pandas as pd
 from metamob_bayes.models.nodes import Node
 from metamob_bayes.models.result import summary_of
 from metamob_bayes.models.tree import Tree
-from metamob_bayes.report.formatting import count, p_value, paragraphs, plural, some, table, wrapped
+from metamob_bayes.report.formatting import (
+    count,
+    decimals_for,
+    fixed,
+    p_value,
+    paragraphs,
+    plural,
+    some,
+    table,
+    wrapped,
+)
 from metamob_bayes.report.sections import effect_cells, heading, note_lines, term_lines, variation_lines
 
 _NAMES = {"metamob-si": "metaMOB-SI", "metamob-ri": "metaMOB-RI", "mob-ri": "MOB-RI", "mob": "MOB"}
@@ -74,7 +84,7 @@ def subgroup_lines(tree: Tree, subgroups: pd.DataFrame) -> list[str]:
             count(row["n_control"]),
             count(row["n_treated"]),
             *effects,
-            *(f"{row[name]:.2g}" for name in own),
+            *(fixed(row[name], decimals_for(abs(row[name]))) for name in own),
             row["rule"],
         ]
         for position, row, effects in zip(subgroups.index, subgroups.to_dict("records"), cells, strict=True)

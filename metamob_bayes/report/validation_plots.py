@@ -8,8 +8,8 @@ import pandas as pd
 
 from metamob_bayes.models.result import plot_of
 from metamob_bayes.report.drawing import AS_TEXT, BLUE, GREY, VERMILION, axes
-from metamob_bayes.report.plots import use_ratio_axis
 from metamob_bayes.report.formatting import count
+from metamob_bayes.report.plots import use_ratio_axis
 from metamob_bayes.report.validation_text import LABELS, effect_name, outcome_name, threshold_name
 from metamob_bayes.workflows.validation.optimism import Bootstrap
 from metamob_bayes.workflows.validation.performance import Performance

@@ -81,6 +81,8 @@ def bootstrap_summary(result: Bootstrap) -> str:
     scope = f"{_resamples(result, result.replicates)}, within trial and arm."
     if share := {"discounted": "two thirds of", "halved": "half"}.get(result.duplicates):
         scope += f" Each draw counts as {share} a person, so that trees do not overgrow."
+    if result.duplicates == "avoided":
+        scope += " Each leaves out a fold and repeats nobody, since repeated people mislead a tree's tests."
     return paragraphs(
         _heading(result, "Bootstrap validation", scope),
         table(["Measure", "Apparent", "Optimism", "Corrected", "95% interval"], rows) + _ideals(result),

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from metamob_bayes.data import IPD, Imputations
+from metamob_bayes.data.columns import Floats
 from metamob_bayes.errors import InputError
 from metamob_bayes.models.completed import first_sample, table_of
 from metamob_bayes.models.fitting import fit_sample
@@ -73,6 +74,8 @@ def reestimate(tree: Tree, new: IPD | Imputations) -> Reestimate:
     # The splits name levels by their codes in the original data.
     frame = (new[0] if isinstance(new, Imputations) else new)._coded.frame
     values = {name: coding.encode(frame)[sample.kept] for name, coding in codings.items()}
+    for name, found in values.items():
+        _require_placeable(tree, name, found)
     sample = dataclasses.replace(sample, codings=sample.codings | codings, values=sample.values | values)
     options = tree.options | for_few_trials(tree, ipd) | {"intervals": "plain"}
     options |= {"heterogeneity": "shared"} if options["model"] == "mob" else {}
@@ -102,7 +105,32 @@ def reestimate(tree: Tree, new: IPD | Imputations) -> Reestimate:
     return Reestimate(tree, again)
 
 
+def _require_placeable(tree: Tree, name: str, values: Floats) -> None:
+    """A missing value, or a code that the tree never saw, would pass for one side of a split."""
+    known = tree._sample.values[name]
+    if np.isnan(values).all() or (np.isnan(values).any() and not np.isnan(known).any()):
+        raise InputError(
+            f"Column {name!r} is missing for {np.isnan(values).sum():,} of the new people, and the tree has no rule "
+            "for that. Impute it with mb.impute, or leave those people out."
+        )
+    codes = np.unique(known[~np.isnan(known)])
+    if len(codes) == 2 and (other := np.setdiff1d(values[~np.isnan(values)], codes)).size:
+        raise InputError(
+            f"Column {name!r} has the value {other[0]:g} in the new data, but only {codes[0]:g} and {codes[1]:g} in "
+            "the tree's. Recode it to match."
+        )
+
+
 def _require_alike(old: IPD, new: IPD) -> None:
+    if old.roles.outcome != new.roles.outcome:
+        raise InputError(
+            f"The tree is of {old.roles.outcome!r}, and the new data's outcome is {new.roles.outcome!r}. "
+            "If they are the same measure, give them the same name."
+        )
+    if old.event_label != new.event_label and old.family == new.family:
+        raise InputError(
+            f"The new data's event is {new.event_label!r}, and the tree's is {old.event_label!r}. Recode it to match."
+        )
     if old.family != new.family:
         raise InputError(
             f"The tree is of a {old.family} outcome, but {new.roles.outcome!r} is read as {new.family}. "

@@ -330,3 +330,10 @@ def test_the_default_cycles_are_enough_for_a_real_trial(load_data):
     imputed = mb.impute(ipd, list(frame.columns), m=20)
     assert imputed[0].frame.notna().all().all()
     assert "No column mixes slowly" in repr(imputed)
+
+
+def test_a_fit_refuses_a_column_that_the_imputations_ignored():
+    frame = four_trials()
+    imputed = mb.impute(ipd_of(frame.assign(y=frame["y"].where(frame["z"] > -1))), ["z"], m=2)
+    with pytest.raises(mb.InputError, match="imputed without 'x'"):
+        mb.mixed_model(imputed, moderators=["x"])

@@ -140,5 +140,9 @@ def test_reestimation_is_the_model_with_the_subgroups_given():
     one_side = mb.reestimate(tree, ipd_of(new[new["right"] == 1]))
     assert one_side.subgroups["effect"].isna().tolist() == [True, False]
     assert "Subgroup 0 has no estimate" in repr(one_side)
+    with pytest.raises(mb.InputError, match="has no rule"):
+        mb.reestimate(tree, ipd_of(new.assign(group=new["group"].where(new["z"] > 0))))
+    with pytest.raises(mb.InputError, match="the same name"):
+        mb.reestimate(tree, ipd_of(new, outcome="z"))
     with pytest.raises(mb.InputError, match="turn every effect round"):
         mb.reestimate(tree, ipd_of(new, control=1))

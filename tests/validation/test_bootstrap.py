@@ -183,11 +183,12 @@ def test_results_depend_on_neither_workers_nor_row_order_nor_labels_nor_how_peop
 def test_discounting_keeps_a_tree_without_subgroups_from_a_false_optimism():
     frame = mb.simulate("null", n=500, tau0=1, seed=1)
     tree = mb.metamob(ipd_of(frame), [name for name in frame if name.startswith("x")])
-    ways = "halved", None, "counted"
-    halved, discounted, counted = (mb.bootstrap(tree, 40, duplicates=way) for way in ways)
+    ways = "halved", "discounted", "counted", None
+    halved, discounted, counted, default = (mb.bootstrap(tree, 40, duplicates=way) for way in ways)
     # An intercept and an effect overfit by about 2 * 2 / n.
     assert abs(halved.performance["optimism"]["r2"] - 0.008) < 0.01
     assert abs(discounted.performance["optimism"]["r2"] - 0.008) < 0.02
+    assert abs(default.performance["optimism"]["r2"] - 0.008) < 0.01
     assert counted.performance["optimism"]["r2"] > 0.04
     assert np.isnan(discounted.performance["corrected"]["benefit_slope"])
     assert "benefit_slope has no value: the predicted effect is the same" in str(discounted)
@@ -233,3 +234,17 @@ def test_an_analysis_with_further_steps_is_repeated_whole_and_its_failures_are_c
 def test_bad_arguments_are_named(arguments):
     with pytest.raises(mb.InputError, match=f"{next(iter(arguments))}="):
         mb.bootstrap(mb.mixed_model(ipd_of(four_trials())), **arguments)
+
+
+def test_a_trees_optimism_is_its_loss_in_the_people_left_out():
+    frame = mb.simulate("a", n=500, seed=3)
+    names = ["x1", "x2", "x5"]
+    tree = mb.metamob(ipd_of(frame), names)
+    population, gaps = resampled(tree).population, []
+    for fold in range(10):
+        held = population.fold(stream(0, 0, 0), 10, fold)[1] > 0
+        errors = (frame["y"] - mb.metamob(ipd_of(frame[~held]), names).predict(frame)) ** 2
+        gaps.append(errors[held].mean() - errors[~held].mean())
+    expected = np.mean(gaps) / frame["y"].var(ddof=0)
+    assert mb.bootstrap(tree, 10).performance["optimism"]["r2"] == pytest.approx(expected, abs=0.002)
+    assert expected > 0.004

@@ -176,3 +176,15 @@ def test_an_update_model_is_scored_on_outcomes_alone():
         assert "Benefit" not in str(result)
     with pytest.raises(mb.InputError, match="after randomization"):
         mb.treatment_rule(fit, 0, "lower")
+
+
+def test_binary_outcomes_that_cannot_be_scored_honestly_are_refused():
+    frame = four_trials()
+    frame["y"] = (frame["y"] > 0).astype(int)
+    fit = mb.mixed_model(ipd_of(frame), ["x"])
+    with pytest.raises(mb.InputError, match="Recode it to match"):
+        mb.performance(fit, frame.assign(y=frame["y"] + 1))
+    frames = [frame, frame.assign(y=frame["y"].where(frame.index > 20, 1 - frame["y"]))]
+    imputed = mb.Imputations.from_frames(frames, trial="trial", treatment="treat", outcome="y")
+    with pytest.raises(mb.InputError, match="incomplete="):
+        mb.leave_one_trial_out(fit.refit(imputed))

@@ -130,7 +130,7 @@ def screened_tree(
     """
     names, defaults = candidate_names(candidates, "candidates"), metamob.__kwdefaults__ or {}
     for name in options:
-        require_choice("option", name, defaults)
+        require_choice("option", name, [*defaults, *(screened_tree.__kwdefaults__ or {})])
     options = defaults | options
     # A tree with no split checks the options before the screen takes its time.
     unsplit: dict[str, Any] = {"max_depth": 0}

@@ -65,12 +65,13 @@ def bootstrap(
         replicates: Resamples of each imputation.
         seed: The same seed gives the same result, for any number of workers.
         time: For survival, the end of the period by which events count. By default the model's `horizon`.
-        duplicates: "counted" is Harrell's plain resample. "discounted", the default for trees, counts each
-            draw as two thirds of a person, so that they do not overgrow. "halved" counts it as a half.
+        duplicates: "counted" is Harrell's plain resample. "avoided", the default for trees and forests, leaves
+            out a tenth of the people in its place. "discounted" and "halved" count each draw as two thirds
+            or half of a person.
         workers: Threads. By default, one for each core.
     """
     target = Target.of(fit, time)
-    duplicates, names = way_of_counting(fit, duplicates), names_of(target.kind, target.causal)
+    duplicates, names = way_of_counting(fit, duplicates, "avoided"), names_of(target.kind, target.causal)
     found = estimate_optimism(
         fit, target, functools.partial(measure, benefit=target.causal), replicates, seed, duplicates, workers
     )

@@ -11,6 +11,7 @@ from metamob_bayes.data.columns import Floats
 from metamob_bayes.engine.validation.combining import weighted_mean
 from metamob_bayes.engine.validation.outcomes import Forecast, Outcomes, quotient, total_by
 from metamob_bayes.models.arguments import require_choice, require_number
+from metamob_bayes.models.selection import SELECTING
 from metamob_bayes.numerics.batches import attempt_replicates, cores, stream
 from metamob_bayes.workflows.validation.lean import shortcut
 from metamob_bayes.workflows.validation.people import Fitted, People, Target, plain_model, plain_models
@@ -18,7 +19,9 @@ from metamob_bayes.workflows.validation.refitting import refit_on
 
 MAX_REPLICATES = 100_000
 """Over all imputations."""
-SHARES = {"counted": 1.0, "discounted": 2 / 3, "halved": 0.5}
+SHARES = {"counted": 1.0, "discounted": 2 / 3, "halved": 0.5, "avoided": 1.0}
+FOLDS = 10
+"""Where duplicates are avoided, each replicate leaves out one of this many folds."""
 """What a draw counts for. A half holds a test's level, but in small data it loses real splits, and their
 optimism with them. Two thirds is about the share of different people in a resample."""
 Measuring = Callable[[Outcomes, Forecast, Floats], Floats]
@@ -42,6 +45,8 @@ class Resampled:
             if hasattr(fit, "_specification"):
                 self.changes["quadrature"] = fit._specification.structure.nodes
         self.shortcut = shortcut(fit, self.people, self.share, self.changes)
+        if duplicates == "avoided" and fit.options.get("method") in SELECTING:
+            self.shortcut = lambda _: None  # BIC's price depends on how many people are left.
 
     def forecast(self, weight: Floats) -> Forecast:
         """For all the people, from the whole analysis repeated on a resample."""
@@ -64,9 +69,9 @@ class Optimism(NamedTuple):
     failures: dict[str, int]
 
 
-def way_of_counting(fit: Fitted, duplicates: str | None) -> str:
+def way_of_counting(fit: Fitted, duplicates: str | None, for_trees: str) -> str:
     if duplicates is None:
-        return "discounted" if "min_size" in fit.options else "counted"
+        return for_trees if "min_size" in fit.options else "counted"
     require_choice("duplicates", duplicates, SHARES)
     return duplicates
 
@@ -109,12 +114,20 @@ def estimate_optimism(
         return model
 
     def replicate(index: int) -> Floats:
-        model = prepared(index // replicates)
-        weight = model.population.resample(stream(seed, *divmod(index, replicates)))
+        imputation, number = divmod(index, replicates)
+        model, folds = prepared(imputation), 1
+        if duplicates == "avoided":
+            # The original data differ from the sample by just the fold, so the gap is that share of the optimism.
+            folds = min(max(replicates, 2), FOLDS)
+            weight = model.population.fold(stream(seed, imputation, number // folds), folds, number % folds)[
+                0
+            ]
+        else:
+            weight = model.population.resample(stream(seed, imputation, number))
         forecast, people = model.forecast(weight), model.people
         inside, outside = (measuring(people.outcomes, forecast, part) for part in (weight, people.weight))
         say = np.minimum(inside[..., 2], outside[..., 2])
-        return np.stack([inside[..., 0] - outside[..., 0], outside[..., 0], say])
+        return np.stack([folds * (inside[..., 0] - outside[..., 0]), outside[..., 0], say])
 
     prepared(0)
     results, failures = attempt_replicates(replicate, models * replicates, "Bootstrap", workers=workers)

@@ -113,7 +113,7 @@ def treatment_rule(
         repeats: How often the folds are dealt out: by default 5 times, or twice with imputations.
         seed: The same seed gives the same result, for any number of workers.
         time: For survival, the end of the period by which events count. By default the model's `horizon`.
-        duplicates: As in `bootstrap`.
+        duplicates: As in `bootstrap`, but "discounted" by default for trees.
         workers: Threads. By default, one for each core.
     """
     target = Target.of(fit, time)
@@ -141,7 +141,7 @@ def treatment_rule(
         return rules.rule_effects(outcomes, forecast, weight, units.ranking(forecast), cuts, fold)[back]
 
     found = estimate_optimism(
-        fit, target, measuring, replicates, seed, way_of_counting(fit, duplicates), workers
+        fit, target, measuring, replicates, seed, way_of_counting(fit, duplicates, "discounted"), workers
     )
     folds, repeats, workers = int(folds), int(repeats), workers and int(workers)
 

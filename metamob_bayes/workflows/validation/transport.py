@@ -123,9 +123,9 @@ def observed_people(fit: Fitted, target: Target) -> People:
     ipd = source_of(fit)
     if fit.imputations._holes_inferred and ipd.family != "gaussian" and not scorable(ipd._coded).all():
         raise InputError(
-            f"Only observed outcomes can be scored, but an imputed {ipd.roles.event or ipd.roles.outcome!r} that is the same "
-            "in every imputation cannot be told from one. Give from_frames the table with its holes as "
-            "incomplete=, or from_long the rows of imputation 0."
+            f"Only observed outcomes can be scored, but an imputed {ipd.roles.event or ipd.roles.outcome!r} that "
+            "is the same in every imputation cannot be told from one. Give from_frames the table with its "
+            "holes as incomplete=, or from_long the rows of imputation 0."
         )
     return People(ipd._coded, ipd.roles, np.flatnonzero(scorable(ipd._coded)), target)
 
