@@ -17,6 +17,12 @@ def rule_condition(analysis: Analysis, words: Words) -> str:
     return f"a predicted benefit{amount * bool(size)}"
 
 
+def _instead(analysis: Analysis) -> str:
+    if analysis.tree is not None and "effect" in set(analysis.tree.splits["kind"]):
+        return "This rule comes from the effect model. One based on the tree's subgroups was not tested."
+    return "Go by the average effect."
+
+
 def rule_finding(analysis: Analysis, words: Words) -> Iterator[Finding]:
     if words.better is None:
         yield Finding(
@@ -32,7 +38,7 @@ def rule_finding(analysis: Analysis, words: Words) -> Iterator[Finding]:
     share, condition = effects["estimate"]["share_treated"], rule_condition(analysis, words)
     if share in (0, 1):
         whom = "everyone" if share else "nobody"
-        detail = f"Treating those with {condition} would treat {whom}. Go by the average effect."
+        detail = f"Treating those with {condition} would treat {whom}. {_instead(analysis)}"
         if share and not threshold:
             detail += " If only a larger benefit is worth the treatment's burden, state it with --threshold."
         yield Finding(_NO_USE, detail)
@@ -45,7 +51,7 @@ def rule_finding(analysis: Analysis, words: Words) -> Iterator[Finding]:
             f"it treats, and {words.difference(others)} among the rest."
         )
     if clear_sign(effects.loc["gap_within_trials"]) != words.good_sign:
-        verdict = "Within trials, those it treats do not clearly benefit more. Go by the average effect."
+        verdict = f"Within trials, those it treats do not clearly benefit more. {_instead(analysis)}"
         yield Finding(_NO_USE, sentences(detail, verdict))
         return
     # Sorting people is not enough: each side must also be better off with what it is told.
