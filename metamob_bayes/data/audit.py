@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -31,6 +33,12 @@ from metamob_bayes.data.summaries import Spread, balance_by_trial, spread_by_tri
 from metamob_bayes.errors import InputError
 
 
+@functools.singledispatch
+def draw_audit(audit: object, ax: Any, kind: str) -> Any:
+    """The report layer registers the drawing, since it comes after this one."""
+    raise NotImplementedError
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Audit:
     """Tables by trial, and flags. Rows are counted without weights.
@@ -49,6 +57,10 @@ class Audit:
     balance: pd.DataFrame
     ranges: pd.DataFrame
     flags: tuple[Flag, ...]
+
+    def plot(self, ax: Any = None, kind: str = "arms") -> Any:
+        """Draw the trials' "arms", the covariates' "balance", or what is "missing", on axes, which are returned."""
+        return draw_audit(self, ax, kind)
 
     def __repr__(self) -> str:
         findings = [f"  - {flag.message}" for flag in self.flags]

@@ -23,6 +23,7 @@ from metamob_bayes.models.likelihood_choice import (
 )
 from metamob_bayes.models.selection import SELECTING, path_length, selection_arrays
 from metamob_bayes.numerics.buckets import bucket
+from metamob_bayes.numerics.linalg import COLLINEAR
 from metamob_bayes.priors import Prior, Separate
 from metamob_bayes.priors.covariance import BASELINE, EFFECT, CovariancePrior
 from metamob_bayes.priors.shrinkage import Shrinkage
@@ -169,6 +170,8 @@ def _rows_and_trial_terms(
     structure: Structure, sample: Sample, design: Design, options: Mapping[str, Any], live: tuple[int, ...]
 ) -> tuple[Rows, dict[int, list[int]]]:
     rows = engine_rows(structure, sample, design, live)
+    if design.trial_means is not None:
+        np.asarray(rows.covariates)[:, _redundant_within_arms(rows, len(design.names))] = 0
     between_trials = _trial_level_columns(structure, design, rows)
     if structure.selection:
         free, width = int(rows.covariate_count) - len(design.names), rows.covariates.shape[1]
@@ -177,6 +180,22 @@ def _rows_and_trial_terms(
             selection=selection_arrays(structure, sample, options, design, free, width, trial_level)
         )
     return rows, {term: columns for term, (columns, _) in between_trials.items()}
+
+
+def _redundant_within_arms(rows: Rows, count: int) -> np.ndarray:
+    """The columns that earlier ones determine within each trial's arms.
+
+    An example is the interaction of a label that only one arm has. Centring makes it differ from its main effect,
+    but only between trials, so its coefficient would be wild.
+    """
+    used = np.count_nonzero(rows.weight)
+    cell, columns = np.asarray(2 * rows.trial + rows.arm)[:used], np.asarray(rows.covariates)[:used, :count]
+    if not 0 < 2 * count <= used - len(np.unique(cell)):
+        return np.zeros(0, np.intp)  # So many columns determine each other by chance.
+    one_of_cell = np.zeros(cell.max() + 1, np.intp)
+    one_of_cell[cell] = np.arange(used)
+    within = columns - columns[one_of_cell[cell]]
+    return np.flatnonzero(np.diagonal(np.linalg.qr(within, mode="r")) ** 2 <= COLLINEAR * (within**2).sum(0))
 
 
 def _horizon(sample: Sample, first_event: int) -> int:

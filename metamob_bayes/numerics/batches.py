@@ -36,6 +36,14 @@ def stream(seed: int, *index: int) -> np.random.Generator:
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=index))
 
 
+def without_blas_threads() -> contextlib.AbstractContextManager[object]:
+    """Replicates fill the cores. On their small matrices, BLAS's own threads would cost many times what they do."""
+    from threadpoolctl import threadpool_limits
+
+    # The limit belongs to the whole process, so a worker leaves it to the batch that it is part of.
+    return contextlib.nullcontext() if hasattr(_worker, "stop") else threadpool_limits(1, "blas")
+
+
 def run_replicates(
     task: Callable[[int], Result], count: int, label: str, *, workers: int | None = None
 ) -> list[Result]:
@@ -68,6 +76,7 @@ def run_replicates(
                 bar.update()
 
     with (
+        without_blas_threads(),
         tqdm(total=count, desc=label, delay=_QUIET_SECONDS, mininterval=0.5, leave=False) as bar,
         ThreadPoolExecutor(workers) as pool,
     ):

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from metamob_bayes.data.audit import Audit
+from metamob_bayes.data.audit import Audit, draw_audit
 from metamob_bayes.data.columns import shortened
 from metamob_bayes.errors import InputError
 from metamob_bayes.models.arguments import require_choice
@@ -14,15 +14,12 @@ from metamob_bayes.report.imputation_plots import _missing
 from metamob_bayes.report.plots import TALLEST
 
 
-def audit_plot(audit: Audit, ax: Any = None, kind: str = "arms") -> Any:
-    """Draw the trials' "arms", the covariates' "balance", or what is "missing", on axes, which are returned."""
+@draw_audit.register
+def audit_plot(audit: Audit, ax: Any, kind: str) -> Any:
     require_choice("kind", kind, ("arms", "missing", "balance"))
     if kind == "missing":
         return _missing(audit.missing, ax)
     return _arms(audit, ax) if kind == "arms" else _balance(audit, ax)
-
-
-Audit.plot = audit_plot  # type: ignore[attr-defined]  # The data layer cannot import this one.
 
 
 def _arms(audit: Audit, ax: Any) -> Any:

@@ -158,6 +158,19 @@ def forest_plot(effects: TrialEffects, ax: Any) -> Any:
         draw(rows[-1:], new[_OWN], "|", "black")
     ax.set_yticks(rows, labels, fontsize="small", **AS_TEXT)
     ax.set_ylim(rows[-1] + 0.6, -0.6)
+    # The intervals of tiny trials may run off the axis, which would otherwise squeeze the rest.
+    ends = np.concatenate(
+        [np.ravel(pooled[_OWN]), np.ravel(trials[_SHRUNK]), [] if new is None else new[_OWN], [0]]
+    )
+    low, high = np.nanmin(ends), np.nanmax(ends)
+    own = trials[_OWN].to_numpy(float)
+    limits = np.array([np.nanmin(own, initial=low), np.nanmax(own, initial=high)]).clip(
+        2 * low - high, 2 * high - low
+    )
+    limits += np.array([-0.04, 0.04]) * np.ptp(limits)
+    if fit.ratio_name:
+        ax.set_xscale("log")
+    ax.set_xlim(*(np.exp(limits.clip(-50, 50)) if fit.ratio_name else limits))
     if fit.ratio_name:
         use_ratio_axis(ax)
     ax.set_xlabel(effect_label(fit), **AS_TEXT)

@@ -71,7 +71,7 @@ def test_bad_arguments_are_refused(fit):
         (lambda: mb.prior_sensitivity(fit, []), "empty"),
         (lambda: mb.prior_sensitivity(common), "no prior bears on it"),
         (lambda: mb.tau_profile(common), "has no tau"),
-        (lambda: mb.tau_profile(fit, "tau0"), "Choose one of 'tau1'"),
+        (lambda: mb.tau_profile(fit, "tau0"), "only tau1 is random"),
     ]:
         with pytest.raises(mb.InputError, match=message):
             call()

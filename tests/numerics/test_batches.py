@@ -1,6 +1,7 @@
 """The runner of replicates: order, failures, interruption and threads."""
 
 import _thread
+import signal
 import threading
 import time
 import warnings
@@ -59,7 +60,10 @@ def test_a_bug_is_not_counted_as_a_failed_fit():
         attempt_replicates(lambda index: 1 / (index - 5), 100, "", workers=2)
 
 
-def test_ctrl_c_stops_the_workers_and_the_batches_inside_them():
+def test_ctrl_c_stops_the_workers_and_the_batches_inside_them(request):
+    # A process started in the background ignores Ctrl-C.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     done, threads = [], threading.active_count()
 
     def inner(index):

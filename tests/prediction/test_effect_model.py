@@ -13,7 +13,7 @@ from prediction_trials import (
     terms_of,
 )
 from scipy.special import expit
-from trials import ipd_of
+from trials import four_trials, ipd_of
 
 import metamob_bayes as mb
 
@@ -90,3 +90,11 @@ def test_binary_predictions_on_each_target_and_scale(method):
     sd = np.sqrt(relative_covariance(fit.tau0, fit.tau1, fit.rho).sum())
     averaged = expit(treated[:, None] + sd * nodes) @ weights / weights.sum()
     assert_allclose(fit.predict(treated=True, target="new-trial"), averaged, atol=1e-6)
+
+
+def test_within_trials_a_label_of_one_arm_gets_no_interaction():
+    frame = four_trials()
+    frame["rare"] = ((frame["treat"] == 1) & (frame["z"] > 1.5)).astype(int)
+    fit = mb.effect_model(ipd_of(frame), ["x", "rare"], within_trial=True)
+    assert fit.dropped == ("treatment:rare",)
+    assert fit.coefficients.loc["rare", "se"] < 0.4

@@ -71,7 +71,7 @@ def test_reusing_tests_between_rounds_changes_no_tree(monkeypatch):
     assert sum(tree.rounds > 2 for tree in cases) >= 5
 
     monkeypatch.setattr(alternation, "grow", lambda *arguments: partitioning.grow(*arguments[:-1], None))
-    entry = importlib.import_module("metamob_bayes.models.metamob")
+    entry = importlib.import_module("metamob_bayes.models.growth")
     monkeypatch.setattr(entry, "fit_tree", fit_tree_testing_every_round)
     for tree in cases:
         afresh = tree.refit()

@@ -1,7 +1,6 @@
 """The public call: from a fitted model to its full posterior."""
 
 import dataclasses
-from contextlib import AbstractContextManager
 
 from metamob_bayes.errors import InputError
 from metamob_bayes.models.arguments import require_choice, require_number
@@ -13,6 +12,7 @@ from metamob_bayes.models.result import Model
 from metamob_bayes.models.risk import FirstStage
 from metamob_bayes.models.specification import resolve_prior
 from metamob_bayes.models.tree import Tree
+from metamob_bayes.numerics.batches import without_blas_threads
 from metamob_bayes.priors import Prior
 from metamob_bayes.priors.covariance import CovariancePrior
 from metamob_bayes.priors.shrinkage import Horseshoe, Laplace, Shrinkage
@@ -74,20 +74,14 @@ def posterior(
         int(seed),
     )
     resolved, shrinkage = _prior_for(fit, prior), _shrinkage_for(fit, interactions)
-    with _without_blas_threads():
+    import scipy.linalg  # noqa: F401  JAX calls SciPy's copy of BLAS, which must be loaded to be limited.
+
+    with without_blas_threads():
         if fit.imputations is None:
             run = run_posterior(fit, resolved, shrinkage, settings)
         else:
             run = mixed_posterior(fit, len(fit.imputations), resolved, shrinkage, settings)
     return Posterior(fit, design_of(fit), run.draws, resolved, shrinkage, settings, *run[1:])
-
-
-def _without_blas_threads() -> AbstractContextManager[object]:
-    """The chains fill the cores. On their small matrices, BLAS's own threads would cost many times what they do."""
-    import scipy.linalg  # noqa: F401  JAX calls SciPy's copy of BLAS, which must be loaded to be limited.
-    from threadpoolctl import threadpool_limits
-
-    return threadpool_limits(1, "blas")
 
 
 def _require_size(fit: Model, draws: int) -> None:

@@ -4,7 +4,6 @@ import functools
 
 import numpy as np
 
-from metamob_bayes.report.audit_plot import audit_plot
 from metamob_bayes.report.formatting import count, p_value, plural
 from metamob_bayes.report.html.parts import Section, Table, chance, joined, percent, picture, sentences
 from metamob_bayes.report.html.tables import trial_table
@@ -178,7 +177,7 @@ def data_section(analysis: Analysis, _: Words) -> Section:
         )
         if audit.balance.notna().any(axis=None):
             caption = "How far the arms differ at baseline. Small trials differ more by chance."
-            section.add(picture(caption, functools.partial(audit_plot, audit, kind="balance")))
+            section.add(picture(caption, functools.partial(audit.plot, kind="balance")))
     if (imputed := analysis.imputations) is not None:
         holes = joined((f"{name} ({count(number)})" for name, number in plan.holes.items()), 20)
         section.add(

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from metamob_bayes.errors import FitError, MetamobError
-from metamob_bayes.models.posterior.sampling import _without_blas_threads
 from metamob_bayes.models.result import Model
 from metamob_bayes.workflows.analysis.result import STEPS
 
@@ -28,7 +27,7 @@ class Log:
             self.not_run[name] = unless or f"It needs the step {lacking[0]!r}."
             return None
         self._say(f"[{len(self.results)}/{len(STEPS)}] {STEPS[name]}")
-        with _without_blas_threads(), warnings.catch_warnings(record=True) as caught:
+        with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
             try:
                 self.results[name] = _settled(work(*(self.results[other] for other in needs)))
