@@ -72,7 +72,9 @@ def _in_command_terms(message: str) -> str:
     message = message.replace("overwrite=True", "--overwrite")
 
     def as_option(found: re.Match[str]) -> str:
-        return f"--{found[1].replace('_', '-')}{' ' * bool(found[2])}{found[2].strip('[]')}"
+        return (
+            f"--{found[1].replace('_', '-')}{' ' * bool(found[2])}{found[2].strip('[]').replace(', ', ',')}"
+        )
 
     return re.sub(rf"(?<![\w'])({keywords})=(\[[^\]]*\]|[^\s,.;:)]?)", as_option, message).replace(
         " of read_ipd", ""

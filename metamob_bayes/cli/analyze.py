@@ -33,7 +33,9 @@ def analyze(
     ] = None,
     better: Annotated[
         str | None,
-        option("lower or higher outcomes. Adds the treatment rule and the probabilities of benefit."),
+        option(
+            "lower or higher; for survival, later or sooner. Adds the rule and the probabilities of benefit."
+        ),
     ] = None,
     threshold: Annotated[
         float | None, option("The least effect worth treating for, with its sign. By default, any benefit.")

@@ -1,5 +1,6 @@
 """The options that commands share, and their text as Python's arguments."""
 
+import os
 import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -98,6 +99,12 @@ def parsed(arguments: Mapping[str, Any]) -> dict[str, Any]:
 def read_files(options: dict[str, Any], columns: list[str]) -> IPD:
     """The files and the options of `read_ipd` are taken out of `options`."""
     files = options.pop("files")
+    for stray in files[1:] if isinstance(files, list) else ():
+        if not stray.suffix and not os.path.lexists(stray.expanduser()):
+            raise InputError(
+                f"There is no file {str(stray)!r}. If it is part of a list, join the list with commas and no "
+                "spaces, as in age,sex."
+            )
     on_terminal(f"Reading {', '.join(map(str, files))}")
     reading = {name: options.pop(name) for name in read_ipd.__annotations__ if name in options}
     return read_ipd(files, columns=columns, **reading)

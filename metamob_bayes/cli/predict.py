@@ -14,7 +14,7 @@ from metamob_bayes.cli import options as shared
 from metamob_bayes.cli.options import option
 from metamob_bayes.data.files.people import read_people
 from metamob_bayes.report.safe_csv import csv_text
-from metamob_bayes.workflows.analysis.scoring import columns_for, scores
+from metamob_bayes.workflows.analysis.scoring import columns_for, refuse_extremes, scores
 from metamob_bayes.workflows.saving.files import load
 
 
@@ -25,7 +25,7 @@ def predict(
     out: Annotated[Path | None, option("A CSV file to write. By default, standard output.", "FILE")] = None,
     overwrite: shared.Overwrite = False,
     better: Annotated[
-        str | None, option("lower or higher. For a posterior, adds the probability of benefit.")
+        str | None, option("As in analyze. For a posterior, adds the probability of benefit.")
     ] = None,
     threshold: Annotated[
         float | None, option("The least difference that counts as a benefit, with its sign.")
@@ -33,6 +33,9 @@ def predict(
     time: Annotated[
         float | None, option("For survival, the end of the period by which events count.")
     ] = None,
+    extrapolate: Annotated[
+        bool, typer.Option("--extrapolate", help="Accept values far outside the fitted data.")
+    ] = False,
     recode: shared.Recode = None,
     sheet: Annotated[str | None, option("A workbook's sheet.", "NAME")] = None,
     catalog: shared.Catalog = None,
@@ -47,6 +50,8 @@ def predict(
     fit = load(model)
     reading = {name: options[name] for name in read_people.__kwdefaults__ or () if name in options}
     people, ids = read_people(file, *columns_for(fit), options["id"], **reading)
+    if not extrapolate:
+        refuse_extremes(fit, people)
     table = scores(fit, people, better, threshold, time)
     if clash := [name for name in ids if name in table]:
         raise InputError(

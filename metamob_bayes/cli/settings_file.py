@@ -21,7 +21,10 @@ def read_settings(path: Path, keys: Sequence[str]) -> dict[str, Any]:
     except OSError as error:
         raise InputError(f"Cannot read the settings in {path}: {error.strerror}. Check the path.") from error
     except (tomllib.TOMLDecodeError, UnicodeError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}. Text goes in quotation marks.") from error
+        raise InputError(
+            f"{path} is not valid TOML: {error}. Text goes in quotation marks, and in single ones if it has "
+            "backslashes, as a Windows path does."
+        ) from error
     settings = {}
     for written, value in document.items():
         key = written.replace("-", "_")

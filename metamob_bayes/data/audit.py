@@ -210,7 +210,7 @@ def _code_flags(
     for code in codes:
         finding = (
             f"{name!r} has the value {code:g}, far from its other values. "
-            f"If that means missing, mark it so (missing=['{code:g}'] of read_ipd)."
+            f"If that means missing, mark it so (missing=['{code:g}'] of read_ipd, or --missing {code:g})."
         )
         where = np.bincount(trial[values == code], minlength=len(names)) > 0
         yield from flag_trials("missing-code", name, names, where, finding)

@@ -17,6 +17,20 @@ def require_choice(name: str, value: object, choices: Collection[str]) -> None:
         )
 
 
+BENEFIT_SIGNS = {"lower": -1, "higher": 1, "later": -1, "sooner": 1}
+"""The sign of an effect that is a benefit. Effects on survival are effects on the risk of the event."""
+
+
+def benefit_sign(better: str, family: str) -> int:
+    if family == "survival" and better in ("lower", "higher"):
+        raise InputError(
+            f"For survival, better={better!r} could mean the time or the risk, which are opposites. Give "
+            "better='later' for an event to avoid, such as death, or better='sooner' for one such as recovery."
+        )
+    require_choice("better", better, ("later", "sooner") if family == "survival" else ("lower", "higher"))
+    return BENEFIT_SIGNS[better]
+
+
 def require_number(
     name: str, value: object, lowest: float, highest: float = math.inf, *, whole: bool = False
 ) -> None:

@@ -168,6 +168,15 @@ class OfPeople:
         return {name: sample.codings[name] for name in complete}
 
     @functools.cached_property
+    def _spreads(self) -> dict[str, list[float]]:
+        """The mean and SD of each numeric column, against which new people's values can be checked."""
+        return {
+            name: [float(np.nanmean(values)), float(np.nanstd(values))]
+            for name, values in self._sample.values.items()
+            if self._sample.codings[name].kind == "numeric" and np.count_nonzero(~np.isnan(values)) > 2
+        }
+
+    @functools.cached_property
     def _covariate_model(self) -> CovariateModel:
         arm = self.ipd.roles.treatment if self._has_interim else None
         return learn_covariates(self._samples(), list(self._fillable.values()), arm)

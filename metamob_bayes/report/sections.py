@@ -222,9 +222,10 @@ def fit_notes(fit: Model) -> list[str]:
         for name, informs in zip(fit._specification.trials.levels, informative, strict=False)
         if not informs
     ]:
+        place = " each subgroup of" * (fit._specification.structure.subgroups > 1)
         subject = "the covariates" if isinstance(fit, FirstStage) else "the effect"
         notes.append(
-            f"No events, or only events, in each subgroup of: {some(idle)}. Such a trial says nothing of {subject}. "
+            f"No events, or only events, in{place}: {some(idle)}. Such a trial says nothing of {subject}. "
             "Its baseline is kept finite by one added person with the average outcome."
         )
     if fit.dropped:

@@ -70,7 +70,10 @@ def tree_plot(tree: Tree, ax: Any) -> Any:
         row.y, height = height + row.height / 2, height + row.height
     leaves = [row for row in rows if not row.children]
     values, texts = _effects(subgroups, tree.ratio_name)
-    sizes, title = [count(n) for n in subgroups["n"]], f"{(tree.ratio_name or 'effect').capitalize()} (95%)"
+    sizes, title = (
+        [count(round(n)) for n in subgroups["n"]],
+        f"{(tree.ratio_name or 'effect').capitalize()} (95%)",
+    )
 
     # A split's words may run on over the column of sizes, which is empty in its row.
     counts = max(map(_width, sizes))

@@ -34,7 +34,7 @@ _MEANINGS = {
     own.ONLY_EVENTS: f"Only events in: {{}}. {_ABSENT}",
     own.UNFITTED: f"No subgroup with both arms, or a fit that failed, in: {{}}. {_ABSENT}",
     own.BORROWED: "Too small for slopes or a residual SD of their own, and given the whole fit's: {}.",
-    own.SEPARATED: "An estimate would be infinite, as when an arm has no events, so Firth's penalty was used in: {}.",
+    own.SEPARATED: "Some arm or level has no events, or only events, so Firth's penalty was applied in: {}.",
 }
 _OWN, _SHRUNK = ["effect", "lower", "upper"], ["shrunk", "shrunk_lower", "shrunk_upper"]
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from metamob_bayes.models.arguments import BENEFIT_SIGNS
 from metamob_bayes.models.result import summary_of
 from metamob_bayes.report.formatting import (
     count,
@@ -142,7 +143,7 @@ def treatment_rule_summary(rule: TreatmentRule) -> str:
             ]
             for name, row in quantities.items()
         ]
-        side = "at most" if rule.better == "lower" else "at least"
+        side = "at most" if BENEFIT_SIGNS[rule.better] < 0 else "at least"
         condition = (
             f"Treat if the predicted {threshold_name(rule)} is {side} {threshold:g}: {share:.1%} of people."
         )

@@ -19,6 +19,7 @@ import metamob_bayes as mb
 from metamob_bayes.report.html import folder as folders
 from metamob_bayes.report.html.findings import findings
 from metamob_bayes.report.html.page import render
+from metamob_bayes.report.html.words import Words, estimate_text
 from metamob_bayes.workflows.analysis import steps
 
 SCRIPT, MATH, FORMULA = "<script>alert(1)</script>", "$x^$", "=1+1"
@@ -182,7 +183,16 @@ def test_a_gap_that_lies_between_trials_is_no_useful_rule(analysis):
     effects = analysis.rule._effects.copy()
     effects.loc[(0.0, "gap_within_trials"), "upper"] = 0.1
     between = dataclasses.replace(analysis, rule=dataclasses.replace(analysis.rule, _effects=effects))
-    assert "There is no evidence of a useful treatment rule." in headlines(between)
+    assert "not shown to be useful. A rule by subgroup may be." in headlines(between)
+    alone = dataclasses.replace(between, tree=analysis.tree.refit(alpha=1e-300), stability=None)
+    assert "There is no evidence of a useful treatment rule." in headlines(alone)
+
+
+def test_a_limit_shows_its_side_of_no_effect(analysis):
+    words = Words.of(analysis)
+    assert words.span(-0.67, 0.0044) == "-0.67 to 0.004"
+    assert dataclasses.replace(words, ratio_name="odds ratio").span(-0.148, -0.003) == "0.86 to 0.997"
+    assert estimate_text(-0.33, -0.66, -0.003) == "-0.33 (-0.66 to -0.003)"
 
 
 @pytest.mark.parametrize(
@@ -273,6 +283,19 @@ def test_predict_scores_a_file_as_the_fit_does(done, analysis, frame, tmp_path, 
     assert scored["control"].to_numpy() == pytest.approx(fit.predict(new, treated=False))
     if better:
         assert scored["prob_benefit"].to_numpy() == pytest.approx(fit.prob_benefit(new).to_numpy())
+
+
+def test_predict_refuses_a_code_for_missing_until_told_what_it_is(done, frame, tmp_path):
+    new, model = tmp_path / "new.csv", done[1] / "models/effect_model.metamob"
+    frame[COVARIATES].head(2).assign(**{SCRIPT: [0.5, -99]}).to_csv(new, index=False)
+    code, output, errors = run_command("predict", model, new)
+    assert (code, output) == (1, "")
+    assert all(part in errors for part in (SCRIPT, "-99", "row 2", "--missing"))
+    filled, far = (
+        pd.read_csv(io.StringIO(run_command("predict", model, new, *way)[1]))["effect"][1]
+        for way in (["--missing", "-99"], ["--extrapolate"])
+    )
+    assert abs(filled) < 3 < abs(far)
 
 
 def test_predict_writes_a_file_once_and_explains_mistakes(done, frame, tmp_path):

@@ -103,13 +103,22 @@ def test_thresholds_for_events_are_on_the_stated_scale(family):
     frame = event_trials(family, slope=0.5, planted=-1)
     fit = mb.mixed_model(event_ipd(frame, family), moderators=["x"], **COMMON_ML)
     for scale, threshold in {"difference": -0.2, "ratio": 0.4, "standardized": -0.6}.items():
-        rule = mb.treatment_rule(fit, threshold, "lower", scale=scale, **QUICK)
+        rule = mb.treatment_rule(fit, threshold, "later" if fit.horizon else "lower", scale=scale, **QUICK)
         expected = fit.predict_effect(frame.assign(years=1), scale=scale) <= threshold
         assert 0 < expected.mean() < 1
         assert (rule.recommend(frame[["x"]]) == expected).all()
         assert rule.effects["estimate"]["share_treated"] == pytest.approx(expected.mean())
     everyone = rule.effects.loc["treat_all"]
     assert everyone["estimate"] == pytest.approx(fit.average_effect["difference"], abs=everyone["se"] / 2)
+
+
+@pytest.mark.parametrize("better", ["lower", "higher"])
+def test_for_survival_lower_and_higher_are_ambiguous(better):
+    ipd = event_ipd(event_trials("survival", slope=0.5, planted=-1), "survival")
+    with pytest.raises(mb.InputError, match="the time or the risk"):
+        mb.treatment_rule(mb.mixed_model(ipd, moderators=["x"], **COMMON_ML), 0, better)
+    with pytest.raises(mb.InputError, match="the time or the risk"):
+        mb.analyze(ipd, ["x"], better=better)
 
 
 def test_a_threshold_that_is_probably_a_slip_is_caught():

@@ -32,7 +32,7 @@ def read_text_table(path: Path, encoding: str, expected: Sequence[str]) -> Table
             return _split(path.name, _text_lines(file), expected)
     except UnicodeError as error:
         raise InputError(
-            f"{path.name} is not {encoding} text. Save it as UTF-8 (in Excel, 'CSV UTF-8'), "
+            f"{path.name} is not {encoding.removesuffix('-sig')} text. Save it as UTF-8 (in Excel, 'CSV UTF-8'), "
             "or pass its encoding, such as encoding='cp1252' or encoding='utf-16'. "
             "If it is not a text file, give it the extension of its format."
         ) from error

@@ -11,7 +11,7 @@ from metamob_bayes.data import Imputations, offset_of
 from metamob_bayes.data.columns import Floats
 from metamob_bayes.errors import InputError
 from metamob_bayes.families import Family
-from metamob_bayes.models.arguments import require_choice, require_number
+from metamob_bayes.models.arguments import benefit_sign, require_choice, require_number
 from metamob_bayes.models.design import Design, codings_of
 from metamob_bayes.models.posterior.draws import Draws
 from metamob_bayes.models.posterior.mixing import share_of
@@ -101,7 +101,7 @@ class PredictingByDraw:
         new: object = None,
         threshold: float | None = None,
         *,
-        better: str = "lower",
+        better: str | None = None,
         scale: str | None = None,
         target: str = "population",
         time: float | None = None,
@@ -110,10 +110,11 @@ class PredictingByDraw:
 
         Args:
             threshold: An effect, treated less control, with its sign: -2.4 is a fall of 2.4. By default, no effect.
-            better: Whether "lower" outcomes are better, as of symptoms and harms, or "higher" ones.
+            better: Whether "lower" outcomes are better, as of symptoms and harms, or "higher" ones. For
+                survival, whether the event is better "later" or "sooner". By default, lower or later.
             scale: Of the threshold, as in `predict_effect`. For events it must be stated.
         """
-        require_choice("better", better, ("lower", "higher"))
+        sign = -1 if better is None else benefit_sign(better, self.fit.ipd.family)
         is_ratio, ratio_name = scale == "ratio", self.fit.ratio_name
         threshold = float(is_ratio) if threshold is None else threshold
         require_number("threshold", threshold, -math.inf)
@@ -129,7 +130,7 @@ class PredictingByDraw:
                 f"threshold={threshold:g} is no difference in risk. For percentage points, use {threshold / 100:g}."
             )
         scale = scale or "link"
-        sign, cut = -1 if better == "lower" else 1, np.log(threshold) if is_ratio else threshold
+        cut = np.log(threshold) if is_ratio else threshold
         shares = [
             (sign * block > sign * cut).mean(1) for block in self._effect_blocks(new, scale, target, time)
         ]

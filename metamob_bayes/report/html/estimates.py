@@ -10,6 +10,7 @@ from metamob_bayes.report.html.tables import trial_table
 from metamob_bayes.report.html.words import Words, cell, plain_rule
 from metamob_bayes.report.prior_text import conflict_notes
 from metamob_bayes.workflows.analysis.result import Analysis
+from metamob_bayes.workflows.analysis.steps import MANY_TRIALS
 
 _KINDS = {"effect": "The effect differs", "prognosis": "Prognosis only", "unclear": "Unclear"}
 _MOST_FLAGS = 25
@@ -38,6 +39,9 @@ def average_section(analysis: Analysis, words: Words) -> Section:
             else "The effect is not adjusted for covariates.",
             "With one trial to compare the arms, nothing is known of how it would vary between trials."
             if fit.tau1 is None
+            else "MPL, on which the findings rest, has a weak prior on how much it varies between trials (tau). "
+            "REML has none."
+            if analysis._plan.trials > MANY_TRIALS
             else "Few trials say little on how much it varies between them (tau). REML often puts tau at zero, "
             "and MPL, on which the findings rest, uses a weak prior to avoid that. If the two differ much, "
             "the interval depends on the prior.",

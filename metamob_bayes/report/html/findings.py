@@ -106,7 +106,9 @@ def _subgroups(analysis: Analysis, words: Words) -> Iterator[Finding]:
     if splits.empty and (tested <= 0 or analysis.settings.max_depth == 0):
         yield Finding("Subgroups could not be looked for.", "No covariate could be tested within trials.")
     elif differing.empty:
-        detail = f"No split on the {plural(tested, 'covariate')} tested shows more difference than chance would give."
+        detail = (
+            f"Of {plural(tested, 'covariate')}, none gives a split with more difference than chance would."
+        )
         if not splits.empty:
             detail = (
                 f"The tree splits on {joined(dict.fromkeys(splits['variable']))}, which separate people by their "
@@ -164,10 +166,11 @@ def _gradients(analysis: Analysis, words: Words) -> Iterator[Finding]:
     first, last = strata.iloc[0], strata.iloc[-1]
     if clear_sign(risk.coefficients.loc[term]) and len(strata) > 1:
         yield Finding(
-            "The effect changes with a person's prognosis.",
+            "The effect changes with a person's predicted outcome.",
             f"The {words.measure} is {words.cell(first)} among those in whom {words.outcome} is predicted to be "
-            f"lowest, and {words.cell(last)} among those in whom it is predicted to be highest. This is one test, "
-            "which is not adjusted for the others here.",
+            f"lowest, and {words.cell(last)} among those in whom it is predicted to be highest. The prediction is "
+            "made from both arms together, so a covariate that only changes the effect counts towards it too. "
+            "This is one test, which is not adjusted for the others here.",
         )
 
 
@@ -183,6 +186,8 @@ def _prediction(analysis: Analysis, words: Words) -> Iterator[Finding]:
         detail += f" in new people from these trials, and {cell(pooled)} in a trial that it never saw."
     else:
         detail += " in new people from these trials."
+    if not words.is_risk and analysis.held_out is not None and analysis.held_out.pooled["estimate"][name] < 0:
+        detail += " Below zero, it predicts less well than that trial's own mean would."
     # For events, a difference in risk follows the risk itself even if the ratio is the same for all.
     if clear_sign(table.loc["benefit_qini"]) > 0 and _has_interactions(analysis):
         headline = "The covariates help to predict whose outcome the treatment changes most."

@@ -41,7 +41,7 @@ def render(analysis: Analysis, models: Sequence[str]) -> str:
     words, ipd = Words.of(analysis), analysis.ipd
     people = analysis.average.n if analysis.average else len(ipd._coded.frame)
     return environment.get_template("report.html").render(
-        outcome=ipd.roles.event or ipd.roles.outcome,
+        outcome=words.outcome,
         scope=(
             f"{count(people)} people in {plural(len(ipd._coded.trial.levels), 'trial')} ({ipd.roles.trial}), with "
             f"{plural(len(analysis._plan.covariates), 'baseline covariate')}. Effects compare "

@@ -7,8 +7,7 @@ import numpy as np
 from metamob_bayes.report.html.parts import Finding, percent, sentences
 from metamob_bayes.report.html.words import Words, clear_sign
 from metamob_bayes.workflows.analysis.result import Analysis
-
-_NO_USE = "There is no evidence of a useful treatment rule."
+from metamob_bayes.workflows.analysis.settings import direction_options
 
 
 def rule_condition(analysis: Analysis, words: Words) -> str:
@@ -17,18 +16,21 @@ def rule_condition(analysis: Analysis, words: Words) -> str:
     return f"a predicted benefit{amount * bool(size)}"
 
 
-def _instead(analysis: Analysis) -> str:
+def _of_no_use(analysis: Analysis, detail: str) -> Finding:
     if analysis.tree is not None and "effect" in set(analysis.tree.splits["kind"]):
-        return "This rule comes from the effect model. One based on the tree's subgroups was not tested."
-    return "Go by the average effect."
+        return Finding(
+            "The effect model's treatment rule is not shown to be useful. A rule by subgroup may be.",
+            f"{detail} One based on the tree's subgroups was not tested here: treatment_rule(tree, ...) does that.",
+        )
+    return Finding("There is no evidence of a useful treatment rule.", f"{detail} Go by the average effect.")
 
 
 def rule_finding(analysis: Analysis, words: Words) -> Iterator[Finding]:
     if words.better is None:
         yield Finding(
             "No treatment rule was made, since the analysis was not told which way is better.",
-            f"Effects are given only as raising or lowering {words.outcome}. Run again with --better lower or "
-            "--better higher (better= in Python) to add the rule and the probabilities of benefit.",
+            f"Effects are given only as raising or lowering {words.outcome}. Run again with "
+            f"{direction_options(words.ipd.family)} to add the rule and the probabilities of benefit.",
         )
         return
     if analysis.rule is None:
@@ -38,10 +40,10 @@ def rule_finding(analysis: Analysis, words: Words) -> Iterator[Finding]:
     share, condition = effects["estimate"]["share_treated"], rule_condition(analysis, words)
     if share in (0, 1):
         whom = "everyone" if share else "nobody"
-        detail = f"Treating those with {condition} would treat {whom}. {_instead(analysis)}"
+        detail = f"Treating those with {condition} would treat {whom}."
         if share and not threshold:
             detail += " If only a larger benefit is worth the treatment's burden, state it with --threshold."
-        yield Finding(_NO_USE, detail)
+        yield _of_no_use(analysis, detail)
         return
     chosen, others = effects.loc["effect_recommended"], effects.loc["effect_not_recommended"]
     detail = f"Treating those with {condition} would treat {percent(share)} of people."
@@ -51,8 +53,7 @@ def rule_finding(analysis: Analysis, words: Words) -> Iterator[Finding]:
             f"it treats, and {words.difference(others)} among the rest."
         )
     if clear_sign(effects.loc["gap_within_trials"]) != words.good_sign:
-        verdict = f"Within trials, those it treats do not clearly benefit more. {_instead(analysis)}"
-        yield Finding(_NO_USE, sentences(detail, verdict))
+        yield _of_no_use(analysis, f"{detail} Within trials, those it treats do not clearly benefit more.")
         return
     # Sorting people is not enough: each side must also be better off with what it is told.
     passes, falls_short = (clear_sign(row[["lower", "upper"]] - threshold) for row in (chosen, others))

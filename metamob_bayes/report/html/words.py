@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from metamob_bayes.data import IPD
+from metamob_bayes.models.arguments import BENEFIT_SIGNS
 from metamob_bayes.report.formatting import decimals_for, fixed, short
 from metamob_bayes.workflows.analysis.result import Analysis
 
@@ -19,7 +20,11 @@ def estimate_text(value: float, lower: float, upper: float, factor: float = 1.0)
     if not math.isfinite(upper - lower):
         return f"{factor * value:z.3g}"
     decimals = decimals_for(factor * (upper - lower) / 4)
-    return "{} ({} to {})".format(*(fixed(factor * one, decimals) for one in (value, lower, upper)))
+    limits = (
+        fixed(one, decimals if round(one, decimals) or not one else min(decimals_for(abs(one)) - 1, 6))
+        for one in (factor * lower, factor * upper)
+    )
+    return "{} ({} to {})".format(fixed(factor * value, decimals), *limits)
 
 
 def cell(row: Row, name: str = "estimate", factor: float = 1.0) -> str:
@@ -68,14 +73,21 @@ class Words:
 
     @property
     def good_sign(self) -> int:
-        return {"lower": -1, "higher": 1, None: 0}[self.better]
+        return BENEFIT_SIGNS[self.better] if self.better else 0
 
     def number(self, value: float, width: float) -> str:
         """A value on the link scale, with the decimals that an interval so wide deserves."""
         return short(math.exp(min(value, 700))) if self.ratio_name else fixed(value, decimals_for(width / 4))
 
     def span(self, lower: float, upper: float) -> str:
-        return f"{self.number(lower, upper - lower)} to {self.number(upper, upper - lower)}"
+        return f"{self.limit(lower, upper - lower)} to {self.limit(upper, upper - lower)}"
+
+    def limit(self, value: float, width: float) -> str:
+        """With the digits that show on which side of no effect it lies."""
+        text = self.number(value, width)
+        if not value or float(text) != bool(self.ratio_name):
+            return text
+        return fixed(math.exp(value) if self.ratio_name else value, min(decimals_for(abs(value)) - 1, 6))
 
     def cell(self, row: Row) -> str:
         if math.isnan(row["effect"]):

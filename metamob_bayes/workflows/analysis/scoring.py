@@ -2,9 +2,12 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from metamob_bayes.data import Coding
+from metamob_bayes.data.columns import refuse_cells
+from metamob_bayes.data.flags import is_code
 from metamob_bayes.errors import InputError
 from metamob_bayes.models.design import codings_of
 from metamob_bayes.models.posterior.result import Posterior
@@ -13,6 +16,9 @@ from metamob_bayes.models.risk import FirstStage, RiskModel
 from metamob_bayes.models.tree import Tree
 from metamob_bayes.workflows.analysis.settings import check_direction
 from metamob_bayes.workflows.few_trials.comparison import model_of
+
+_FARTHEST, _FARTHEST_CODE = 10, 5
+"""In SDs from the mean: of any value, and of one that is a customary code for missing."""
 
 
 def columns_for(fit: Any) -> tuple[list[Coding], list[Coding]]:
@@ -28,12 +34,32 @@ def columns_for(fit: Any) -> tuple[list[Coding], list[Coding]]:
     return [coding for coding in known if coding in used] + terms, spare
 
 
+def refuse_extremes(fit: Any, people: pd.DataFrame) -> None:
+    """A code for a missing value, or a slip of units, would give a confident and absurd prediction."""
+    model = model_of(fit)
+    for coding in columns_for(fit)[0] if isinstance(model, Model) else ():
+        mean, sd = model._spreads.get(coding.name, (0.0, 0.0))
+        if not sd:
+            continue
+        values = coding.encode(people)
+        distance = np.abs(values - mean) / sd
+        extreme = distance > _FARTHEST
+        for row in np.flatnonzero(distance > _FARTHEST_CODE):
+            extreme[row] |= is_code(f"{values[row]:g}")
+        refuse_cells(
+            people[coding.name],
+            extreme,
+            f"That is far from the fitted data, whose mean is {mean:.3g} and SD {sd:.3g}. If it is a code for a "
+            "missing value, name it with --missing. If it is right, pass --extrapolate.",
+        )
+
+
 def scores(
     fit: Any, people: pd.DataFrame, better: str | None, threshold: float | None, time: float | None
 ) -> pd.DataFrame:
     """For a trial of average baseline and effect. `effect` is `treated` less `control`."""
     model = model_of(fit)
-    check_direction(better, threshold)
+    check_direction(better, threshold, model.ipd.family)
     if better is not None and not isinstance(fit, Posterior):
         raise InputError(
             "A probability of benefit needs a posterior. Use effect_posterior.metamob, or leave better= out."

@@ -11,7 +11,7 @@ from metamob_bayes.data import IPD
 from metamob_bayes.data.coding import learn_coding, without_unused_levels
 from metamob_bayes.data.columns import as_names, column_of
 from metamob_bayes.errors import InputError
-from metamob_bayes.models.arguments import require_choice, require_number
+from metamob_bayes.models.arguments import benefit_sign, require_choice, require_number
 from metamob_bayes.models.likelihood_choice import choose_family
 from metamob_bayes.workflows.validation.people import randomized, scorable
 
@@ -47,7 +47,6 @@ class Settings:
     def __post_init__(self) -> None:
         if not self.covariates:
             raise InputError("No covariate was named. Give the baseline columns with covariates=.")
-        check_direction(self.better, self.threshold)
         if self.imputations is not None:
             require_number("imputations", self.imputations, 2, 1000, whole=True)
         if self.max_depth is not None:
@@ -67,17 +66,19 @@ class Settings:
             raise InputError(f"prior={self.prior!r} is no prior. Name a preset, or pass one from mb.priors.")
 
 
-def check_direction(better: str | None, threshold: float | None) -> None:
-    if better is not None:
-        require_choice("better", better, ("lower", "higher"))
+def direction_options(family: str) -> str:
+    ways = ("later", "sooner") if family == "survival" else ("lower", "higher")
+    return "--better {} or --better {} (better= in Python)".format(*ways)
+
+
+def check_direction(better: str | None, threshold: float | None, family: str) -> None:
+    sign = 0 if better is None else benefit_sign(better, family)
     if threshold is None:
         return
     require_number("threshold", threshold, -1e300, 1e300)
     if better is None:
-        raise InputError(
-            "A threshold needs to know which way is good. Add better='lower' or better='higher'."
-        )
-    if threshold and (threshold > 0) == (better == "lower"):
+        raise InputError(f"A threshold needs to know which way is good. Add {direction_options(family)}.")
+    if threshold * sign < 0:
         raise InputError(
             f"With better={better!r}, threshold={threshold:g} would be a harm. It is an effect of treatment "
             f"against control, so a benefit of that size is threshold={-threshold:g}."
@@ -164,6 +165,7 @@ def make_plan(ipd: IPD, settings: Settings) -> Plan:
 
 def _check_against_outcome(ipd: IPD, settings: Settings) -> None:
     choose_family(ipd, settings.link, None)
+    check_direction(settings.better, settings.threshold, ipd.family)
     if ipd.family in ("binomial", "survival") and settings.threshold and abs(settings.threshold) > 1:
         raise InputError(
             f"threshold={settings.threshold:g} is no difference in risk. For percentage points, give "

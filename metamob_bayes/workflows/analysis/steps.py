@@ -21,7 +21,7 @@ from metamob_bayes.models.risk import risk_model
 from metamob_bayes.models.tree import Tree
 from metamob_bayes.workflows.analysis.log import Log
 from metamob_bayes.workflows.analysis.result import Analysis
-from metamob_bayes.workflows.analysis.settings import Plan, Settings, make_plan
+from metamob_bayes.workflows.analysis.settings import Plan, Settings, direction_options, make_plan
 from metamob_bayes.workflows.few_trials.trial_effects import trial_effects
 from metamob_bayes.workflows.screening.chain import Screening, screen
 from metamob_bayes.workflows.screening.interactions import moderators
@@ -33,9 +33,6 @@ from metamob_bayes.workflows.validation.transport import leave_one_trial_out
 FEW_IMPUTATIONS = 5
 """For the steps that repeat much work in each, and need no pooled variance."""
 MANY_TRIALS = 10
-NEEDS_DIRECTION = (
-    "Which way is better was not stated. Add --better lower or --better higher (better= in Python)."
-)
 _ONE_TRIAL = "Only one trial has outcomes in both arms."
 _BANDS = {"below 5%": 0.05, "5% to 50%": 0.5, "50% to 80%": 0.8, "80% to 95%": 0.95, "above 95%": np.inf}
 
@@ -66,8 +63,8 @@ def analyze(
     Args:
         ipd: The data. Missing values are imputed.
         covariates: Columns measured before randomization, which may predict the outcome or change the effect.
-        better: "lower" or "higher" outcomes. It is never guessed: without it there is no rule, and there are no
-            probabilities of benefit.
+        better: "lower" or "higher" outcomes; for survival, a "later" or "sooner" event. It is never guessed:
+            without it there is no rule, and there are no probabilities of benefit.
         threshold: The least effect worth treating for, treated less control, with its sign: in the outcome's
             units, or a difference in risk or rate. By default, any benefit.
         adjust: The covariates of the average effect and the tree. By default all of them, if
@@ -115,6 +112,11 @@ class _Run:
     @property
     def one_trial(self) -> str | None:
         return _ONE_TRIAL if self.plan.trials < 2 else None
+
+    @property
+    def undirected(self) -> str | None:
+        reason = f"Which way is better was not stated. Add {direction_options(self.ipd.family)}."
+        return None if self.settings.better else reason
 
     @property
     def shared(self) -> dict[str, Any]:
@@ -216,7 +218,7 @@ class _Run:
     def posteriors(self) -> None:
         step, unless = self.log.step, self.skipped("posterior")
         step("posterior", self.sample, "average", unless=unless)
-        unless = unless or (None if self.settings.better else NEEDS_DIRECTION)
+        unless = unless or self.undirected
         step(
             "effect_posterior",
             lambda fit: self.sample(self.on_fewer(fit, FEW_IMPUTATIONS), "laplace"),
@@ -269,5 +271,5 @@ class _Run:
             "rule",
             lambda fit: treatment_rule(fit, settings.threshold or 0.0, settings.better or "", **options),
             "effect_model",
-            unless=self.skipped("rule") or (None if settings.better else NEEDS_DIRECTION),
+            unless=self.skipped("rule") or self.undirected,
         )

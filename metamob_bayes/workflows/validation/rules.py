@@ -104,7 +104,8 @@ def treatment_rule(
     Args:
         fit: Any fitted model or tree, but not an update model.
         threshold: One or several effects, treated against control: negative if lower is better.
-        better: "lower" or "higher" outcomes. For events that are bad, "lower".
+        better: "lower" or "higher" outcomes. For events that are bad, "lower". For survival, whether the
+            event is better "later" or "sooner"; thresholds are still effects on its risk.
         scale: Of the threshold. "difference" is in the outcome's units, or a difference in risk or in rate.
             "ratio", "link" and "standardized" are as in `predict_effect`.
         headline: The estimate to lead with: "cross-fitted", or "corrected" by Harrell's bootstrap.
@@ -128,7 +129,7 @@ def treatment_rule(
     require_choice("headline", headline, _METHODS)
     require_number("folds", folds, 2, 100, whole=True)
     require_number("repeats", repeats, 1, 100, whole=True)
-    if slip := sign_warning(thresholds, units):
+    if slip := sign_warning(thresholds, units, better):
         warnings.warn(slip, stacklevel=2)
 
     people = People.fitted(plain_model(fit, 0), target)

@@ -12,7 +12,7 @@ import pandas as pd
 from metamob_bayes.data.columns import Floats, shortened
 from metamob_bayes.engine.validation.outcomes import Forecast
 from metamob_bayes.errors import InputError
-from metamob_bayes.models.arguments import require_choice, require_number
+from metamob_bayes.models.arguments import benefit_sign, require_choice, require_number
 from metamob_bayes.workflows.validation.people import Fitted, Target
 
 _CURVE_POINTS = 40
@@ -28,12 +28,10 @@ class Scale:
 
     @staticmethod
     def of(fit: Fitted, name: str, better: str) -> "Scale":
-        require_choice("better", better, ("lower", "higher"))
+        sign = -benefit_sign(better, fit.ipd.family)
         has_ratio = getattr(fit, "ratio_name", None) is not None
         require_choice("scale", name, ("difference", "link", "standardized", *("ratio",) * has_ratio))
-        return Scale(
-            name, 1 if better == "lower" else -1, fit._effect_unit if name == "standardized" else 1.0
-        )
+        return Scale(name, sign, fit._effect_unit if name == "standardized" else 1.0)
 
     def ranking(self, forecast: Forecast) -> Floats:
         return self.sign * (forecast.difference if self.name == "difference" else forecast.link)
@@ -70,11 +68,11 @@ def read_thresholds(threshold: Any, scale: Scale, target: Target) -> Floats:
     return values
 
 
-def sign_warning(thresholds: Floats, scale: Scale) -> str | None:
+def sign_warning(thresholds: Floats, scale: Scale, better: str) -> str | None:
     """If every threshold asks for harm, the sign has probably slipped."""
     if scale.cuts(thresholds).min() <= 0:
         return None
-    given, better = thresholds[0], "lower" if scale.sign > 0 else "higher"
+    given = thresholds[0]
     return (
         f"With better={better!r}, threshold={given:g} also treats people who are predicted to be harmed. "
         f"A threshold is an effect of treatment against control, so a benefit of that size is "
