@@ -31,6 +31,8 @@ from metamob_bayes.workflows.screening.interaction_table import Interactions
 from metamob_bayes.workflows.screening.interactions import moderators
 from metamob_bayes.workflows.screening.stability import Stability, stability
 from metamob_bayes.workflows.simulation import simulate
+from metamob_bayes.workflows.study.result import Study
+from metamob_bayes.workflows.study.running import simulation_study
 from metamob_bayes.workflows.validation.optimism import Bootstrap, bootstrap
 from metamob_bayes.workflows.validation.performance import Performance, performance
 from metamob_bayes.workflows.validation.rules import TreatmentRule, treatment_rule
@@ -60,6 +62,7 @@ __all__ = [
     "Screening",
     "Sensitivity",
     "Stability",
+    "Study",
     "TauProfile",
     "TreatmentRule",
     "Tree",
@@ -87,6 +90,7 @@ __all__ = [
     "screen",
     "screened_tree",
     "simulate",
+    "simulation_study",
     "stability",
     "tau_profile",
     "treatment_rule",

@@ -12,6 +12,7 @@ import typer
 from metamob_bayes import MetamobError
 from metamob_bayes.cli.analyze import analyze
 from metamob_bayes.cli.predict import predict
+from metamob_bayes.cli.study import study
 from metamob_bayes.cli.trees import demo, tree
 
 app = typer.Typer(
@@ -21,7 +22,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-_COMMANDS = (analyze, predict, tree, demo)
+_COMMANDS = (analyze, predict, tree, study, demo)
 for _command in _COMMANDS:
     app.command()(_command)
 

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any
@@ -113,3 +114,16 @@ def read_files(options: dict[str, Any], columns: list[str]) -> IPD:
 def on_terminal(step: str) -> None:
     if sys.stderr.isatty():
         print(f"{step}...", file=sys.stderr)
+
+
+def write_file(text: str, out: Path) -> None:
+    try:
+        if out.exists() and not out.is_file():  # A pipe or a device must not be replaced by a file.
+            out.write_text(text, "utf-8", newline="")
+            return
+        with tempfile.TemporaryDirectory(dir=out.parent, prefix=".unfinished-") as scratch:
+            staged = Path(scratch, out.name)
+            staged.write_text(text, "utf-8", newline="")
+            staged.replace(out)
+    except OSError as error:
+        raise InputError(f"Cannot write {out}: {error.strerror}.") from error

@@ -2,7 +2,6 @@
 
 import os
 import sys
-import tempfile
 from pathlib import Path
 from typing import Annotated
 
@@ -62,7 +61,7 @@ def predict(
     if out is None:
         sys.stdout.write(text)
     else:
-        _write(text, out)
+        shared.write_file(text, out)
 
 
 def _require_free(out: Path, overwrite: bool, inputs: tuple[Path, ...]) -> None:
@@ -72,16 +71,3 @@ def _require_free(out: Path, overwrite: bool, inputs: tuple[Path, ...]) -> None:
         raise InputError(f"{out} is an input of this command. Name another file for the predictions.")
     if os.path.lexists(out) and not overwrite:
         raise InputError(f"{out} already exists. Name another file, or pass --overwrite to replace it.")
-
-
-def _write(text: str, out: Path) -> None:
-    try:
-        if out.exists() and not out.is_file():  # A pipe or a device must not be replaced by a file.
-            out.write_text(text, "utf-8", newline="")
-            return
-        with tempfile.TemporaryDirectory(dir=out.parent, prefix=".unfinished-") as scratch:
-            staged = Path(scratch, "predictions.csv")
-            staged.write_text(text, "utf-8", newline="")
-            staged.replace(out)
-    except OSError as error:
-        raise InputError(f"Cannot write {out}: {error.strerror}.") from error

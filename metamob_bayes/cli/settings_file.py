@@ -1,4 +1,4 @@
-"""The settings of `analyze` from a TOML file."""
+"""Settings from a TOML file."""
 
 import difflib
 import tomllib
@@ -13,11 +13,9 @@ _NUMBERS = ("threshold", "imputations", "replicates", "alpha", "min_size", "max_
 _LABELS = ("control", "event_value")
 
 
-def read_settings(path: Path, keys: Sequence[str]) -> dict[str, Any]:
-    """Paths in the file start from its own folder."""
-    path = path.expanduser()
+def read_toml(path: Path) -> dict[str, Any]:
     try:
-        document = tomllib.loads(path.read_text("utf-8-sig"))
+        return tomllib.loads(path.read_text("utf-8-sig"))
     except OSError as error:
         raise InputError(f"Cannot read the settings in {path}: {error.strerror}. Check the path.") from error
     except (tomllib.TOMLDecodeError, UnicodeError) as error:
@@ -25,8 +23,12 @@ def read_settings(path: Path, keys: Sequence[str]) -> dict[str, Any]:
             f"{path} is not valid TOML: {error}. Text goes in quotation marks, and in single ones if it has "
             "backslashes, as a Windows path does."
         ) from error
-    settings = {}
-    for written, value in document.items():
+
+
+def read_settings(path: Path, keys: Sequence[str]) -> dict[str, Any]:
+    """Paths in the file start from its own folder."""
+    path, settings = path.expanduser(), {}
+    for written, value in read_toml(path).items():
         key = written.replace("-", "_")
         if key not in keys:
             near = difflib.get_close_matches(key.lower(), keys, n=1)

@@ -1,17 +1,19 @@
 """The one runner of replicates: imputations, resamples, folds and chains, on every core."""
 
 import contextlib
+import functools
 import os
 import threading
 import warnings
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from metamob_bayes.errors import FitError, MetamobError
+from metamob_bayes.numerics.cluster import current_client, distribute
 
 Result = TypeVar("Result")
 
@@ -20,11 +22,17 @@ _QUIET_SECONDS = 2.0
 _POLL_SECONDS = 0.1
 MOST_FAILURES = 0.1
 """Past this share, the replicates that succeed no longer stand for them all."""
+SHORT_TASKS = 100
+"""How many replicates of some milliseconds each may go to a cluster at once."""
 _worker = threading.local()
 
 
 class _StoppedError(Exception):
     """Ends a batch inside a batch that has been stopped."""
+
+
+class _Failure(NamedTuple):
+    reason: str
 
 
 def cores() -> int:
@@ -44,22 +52,69 @@ def without_blas_threads() -> contextlib.AbstractContextManager[object]:
     return contextlib.nullcontext() if hasattr(_worker, "stop") else threadpool_limits(1, "blas")
 
 
+def without_warnings() -> contextlib.AbstractContextManager[object]:
+    """Filters belong to the whole process, so they are set around a batch and not in its workers."""
+    if hasattr(_worker, "stop"):
+        return contextlib.nullcontext()
+    return warnings.catch_warnings(action="ignore", category=UserWarning)
+
+
 def run_replicates(
-    task: Callable[[int], Result], count: int, label: str, *, workers: int | None = None
+    task: Callable[[int], Result],
+    count: int,
+    label: str,
+    *,
+    workers: int | None = None,
+    portable: int = 0,
+    consume: Callable[[int, Result], None] | None = None,
 ) -> list[Result]:
     """`task(index)` for each index, in order. Threads suffice, since compiled programs release the GIL.
 
     Each worker holds one replicate at a time, which bounds memory. After an error or Ctrl-C, the replicates
     under way are finished and no other starts. A batch inside a batch stays on its worker.
+
+    Args:
+        portable: If the task can be pickled and has no side effects, the most replicates to send to a
+            cluster at once. They go to that of `on_cluster`, if there is one.
+        consume: Takes each index and result as it arrives, one at a time and in this process. None is returned.
     """
-    outer = getattr(_worker, "stop", None)
+    results: list[Any] = [] if consume else [None] * count
+    outer, keep = getattr(_worker, "stop", None), consume or results.__setitem__
     if count <= 1 or outer is not None:
-        return [_unless_stopped(task, index, outer) for index in range(count)]
+        for index in range(count):
+            keep(index, _unless_stopped(task, index, outer))
+        return results
     from tqdm.auto import tqdm  # Slow to import, and single fits do without it.
 
-    results: list[Any] = [None] * count
+    with tqdm(total=count, desc=label, delay=_QUIET_SECONDS, mininterval=0.5, leave=False) as bar:
+
+        def arrived(index: int, result: Result) -> None:
+            keep(index, result)
+            bar.update()
+
+        if portable and (client := current_client.get()) is not None:
+            remote = functools.partial(_as_worker, task)
+            with contextlib.closing(distribute(client, remote, count, portable)) as arrivals:
+                for index, result in arrivals:
+                    arrived(index, result)
+        else:
+            _on_threads(task, count, max(min(workers or cores(), count), 1), arrived)
+    return results
+
+
+def _as_worker(task: Callable[[int], Result], index: int) -> Result:
+    with without_warnings():
+        _worker.stop = threading.Event()
+        try:
+            return task(index)
+        finally:
+            del _worker.stop
+
+
+def _on_threads(
+    task: Callable[[int], Result], count: int, workers: int, arrived: Callable[[int, Result], None]
+) -> None:
     pending, lock, stop = iter(range(count)), threading.Lock(), threading.Event()
-    workers = max(min(workers or cores(), count), 1)
 
     def work() -> None:
         _worker.stop = stop
@@ -69,17 +124,13 @@ def run_replicates(
             if index is None:
                 return
             try:
-                results[index] = task(index)
+                result = task(index)
             except _StoppedError:
                 return
             with lock:
-                bar.update()
+                arrived(index, result)
 
-    with (
-        without_blas_threads(),
-        tqdm(total=count, desc=label, delay=_QUIET_SECONDS, mininterval=0.5, leave=False) as bar,
-        ThreadPoolExecutor(workers) as pool,
-    ):
+    with without_blas_threads(), ThreadPoolExecutor(workers) as pool:
         try:
             threads = [pool.submit(work) for _ in range(workers)]
             # A wait without a timeout misses a Ctrl-C on Windows, or one that lands on another thread.
@@ -90,7 +141,6 @@ def run_replicates(
             stop.set()
     for thread in threads:
         thread.result()
-    return results
 
 
 def _unless_stopped(task: Callable[[int], Result], index: int, stop: threading.Event | None) -> Result:
@@ -105,6 +155,7 @@ def attempt_replicates(
     label: str,
     *,
     workers: int | None = None,
+    portable: int = 0,
     most_failures: float = MOST_FAILURES,
 ) -> tuple[dict[int, Result], dict[int, str]]:
     """By index: the results, and the reasons of the replicates that the library refused or could not fit.
@@ -112,26 +163,26 @@ def attempt_replicates(
     It is an error as soon as more than the share `most_failures` have failed. The fits' warnings are
     silenced, so a task must raise `FitError` for a fit that is not to be used.
     """
-    failures: dict[int, str] = {}
+    results, failures = dict[int, Result](), dict[int, str]()
 
-    def attempt(index: int) -> Result | None:
+    def attempt(index: int) -> Result | _Failure:
         try:
             return task(index)
         except MetamobError as error:
-            failures[index] = str(error)
+            return _Failure(str(error))
+
+    def sort(index: int, result: Result | _Failure) -> None:
+        if not isinstance(result, _Failure):
+            results[index] = result
+            return
+        failures[index] = result.reason
         if len(failures) > most_failures * count:
-            ((reason, _),) = Counter(failures.copy().values()).most_common(1)
+            ((reason, _),) = Counter(failures.values()).most_common(1)
             raise FitError(
                 f"{label}: more than {most_failures:.0%} of the {count:,} fits failed, so the rest would "
                 f"mislead. Try a simpler model. The commonest reason: {reason}"
             )
-        return None
 
-    # Filters belong to the whole process, so they are set here and not in the workers.
-    nested = hasattr(_worker, "stop")
-    with (
-        contextlib.nullcontext() if nested else warnings.catch_warnings(action="ignore", category=UserWarning)
-    ):
-        results: list[Any] = run_replicates(attempt, count, label, workers=workers)
-    succeeded = {index: result for index, result in enumerate(results) if index not in failures}
-    return succeeded, dict(sorted(failures.items()))
+    with without_warnings():
+        run_replicates(attempt, count, label, workers=workers, portable=portable, consume=sort)
+    return {index: results[index] for index in sorted(results)}, dict(sorted(failures.items()))

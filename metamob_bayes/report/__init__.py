@@ -17,6 +17,7 @@ from metamob_bayes.report import (
     reestimate_report,
     screening_plots,
     screening_text,
+    study_report,
     tree_plot,
     tree_text,
     trial_report,

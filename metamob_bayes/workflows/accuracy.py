@@ -1,10 +1,11 @@
 """Whether a fitted tree recovered the subgroups that `simulate` planted."""
 
+from collections.abc import Sequence
 from typing import Protocol
 
 import pandas as pd
 
-from metamob_bayes.workflows.simulation import TRUE_SPLITS
+from metamob_bayes.workflows.simulation import TRUE_SPLITS, TrueSplit
 
 CUT_TOLERANCE = 5.0
 
@@ -20,10 +21,13 @@ def is_accurate(tree: HasSplits) -> bool:
     The tree must have the four true leaves and no more, each variable in its true place, and each cut
     within 5 of the true one.
     """
-    splits = tree.splits
-    if len(splits) != len(TRUE_SPLITS):
+    return matches(tree.splits, TRUE_SPLITS)
+
+
+def matches(splits: pd.DataFrame, true_splits: Sequence[TrueSplit]) -> bool:
+    if len(splits) != len(true_splits):
         return False
-    found = zip(TRUE_SPLITS, splits["variable"], splits["depth"], splits["cut"], strict=True)
+    found = zip(true_splits, splits["variable"], splits["depth"], splits["cut"], strict=True)
     return all(
         variable == true.variable
         and depth == true.depth

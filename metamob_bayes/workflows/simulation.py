@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Literal, NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from metamob_bayes.data.columns import Floats
 from metamob_bayes.errors import InputError
 
 
@@ -21,6 +23,7 @@ class TrueSplit(NamedTuple):
 # Depth first and left first, as in a fitted tree's `splits`.
 TRUE_SPLITS = (TrueSplit("x2", 30.0, 0), TrueSplit("x1", 17.0, 1), TrueSplit("x5", 63.0, 1))
 
+_SPLITS = {"null": (), "a": TRUE_SPLITS, "b": TRUE_SPLITS, "one-split": TRUE_SPLITS[:1]}
 _SUBGROUPS = len(TRUE_SPLITS) + 1
 _FIXED_MEANS = {"x1": 10.0, "x2": 30.0, "x4": -40.0, "x5": 70.0}
 _LARGEST_RANDOM_MEAN = 70
@@ -31,10 +34,11 @@ _ENROLMENT_NOISE_SD = 20.0
 
 
 def simulate(
-    scenario: Literal["null", "a", "b"] = "a",
+    scenario: Literal["null", "a", "b", "one-split"] = "a",
     *,
     n: int = 1000,
     trials: int = 5,
+    sizes: Sequence[int] | None = None,
     tau0: float = 5.0,
     tau1: float = 2.5,
     tau_gamma: float = 5.0,
@@ -44,6 +48,7 @@ def simulate(
     correlated_with: str = "x1",
     intercepts: Sequence[float] = (17.5, 30.0, 17.5, 42.5),
     effects: Sequence[float] = (-5.0, 0.0, 5.0, 0.0),
+    interaction: float = 5.0,
     seed: int = 0,
 ) -> pd.DataFrame:
     """Simulate randomized trials with a continuous outcome.
@@ -51,8 +56,10 @@ def simulate(
     Args:
         scenario: "null" has no subgroups. "a" has four, from splits at x2 = 30, then x1 = 17 on the left
             and x5 = 63 on the right. "b" also lets each subgroup's intercept vary between trials.
+            "one-split" has two, which differ only in their effect: x2 <= 30, and the rest.
         n: People in all, shared as equally as possible among the trials.
         trials: Number of trials.
+        sizes: Each trial's number of people, in place of `n` and `trials`.
         tau0: SD of the trials' baselines.
         tau1: SD of the trials' treatment effects.
         tau_gamma: SD between trials of each subgroup's intercept, in scenario "b".
@@ -60,73 +67,141 @@ def simulate(
         covariates: Number of covariates, named x1, x2 and so on.
         correlated_effect: The random effect that correlates with `correlated_with`, at about 0.42.
         correlated_with: The name of a covariate.
-        intercepts: The subgroups' control means, left to right. Scenario "null" ignores them.
-        effects: The subgroups' treatment effects, left to right. Scenario "null" ignores them.
+        intercepts: The subgroups' control means, left to right. For scenarios "a" and "b".
+        effects: The subgroups' treatment effects, left to right. For scenarios "a" and "b".
+        interaction: In scenario "one-split", the effect above the cut. Below it there is none.
         seed: The same seed and arguments give the same frame.
 
     Returns:
         A row per person, with columns trial, treat, y, the covariates, true_subgroup (0 to 3, left to
         right) and true_effect (the subgroup's effect, without the trial's deviation from it).
     """
-    _require_choice("scenario", scenario, ("null", "a", "b"))
-    _require_choice("correlated_effect", correlated_effect, (None, "baseline", "effect"))
-    _require_whole("trials", trials, least=1)
-    _require_whole("n", n, least=2 * trials, reason="two people a trial")
-    if scenario == "null":
-        _require_whole("covariates", covariates, least=1)
-    else:
-        _require_whole("covariates", covariates, least=5, reason="the true tree splits on x5")
+    arguments = {name: value for name, value in locals().items() if name != "seed"}
     _require_whole("seed", seed, least=0)
-    for name, sd in {"tau0": tau0, "tau1": tau1, "tau_gamma": tau_gamma, "sigma": sigma}.items():
-        if not _is_finite(sd) or sd < 0:
-            raise InputError(f"{name} is a standard deviation: it must be 0 or more, not {sd!r}.")
-    names = [f"x{number}" for number in range(1, covariates + 1)]
-    if correlated_with not in names:
-        raise InputError(f"correlated_with must be one of x1 to {names[-1]}, not {correlated_with!r}.")
-    subgroup_intercepts = _per_subgroup("intercepts", intercepts)
-    subgroup_effects = _per_subgroup("effects", effects)
-
-    # Every scenario makes the same draws in the same order, so that settings can be compared on one seed.
-    rng = np.random.default_rng(seed)
-    columns = _draw_covariates(rng, names, n)
-    treat = rng.integers(0, 2, n)
-    noise = rng.normal(0.0, sigma, n)
-    trial_baselines = rng.normal(0.0, tau0, trials)
-    trial_effects = rng.normal(0.0, tau1, trials)
-    intercept_deviations = rng.normal(0.0, tau_gamma, (_SUBGROUPS, trials))
-
-    rank = np.arange(n)
-    if correlated_effect is not None:
-        rank = np.argsort(np.argsort(columns[correlated_with] + rng.normal(0.0, _ENROLMENT_NOISE_SD, n)))
-        (trial_baselines if correlated_effect == "baseline" else trial_effects).sort()
-    trial = rank * trials // n
-
-    if scenario == "null":
-        subgroup = np.zeros(n, dtype=np.int64)
-        intercept, effect = np.zeros(n), np.zeros(n)
-    else:
-        subgroup = _true_subgroup(columns)
-        intercept, effect = subgroup_intercepts[subgroup], subgroup_effects[subgroup]
-    if scenario == "b":
-        intercept += intercept_deviations[subgroup, trial]
-
-    outcome = intercept + trial_baselines[trial] + (effect + trial_effects[trial]) * treat + noise
-    roles = {"trial": _trial_labels(trials)[trial], "treat": treat, "y": outcome}
-    return pd.DataFrame({**roles, **columns, "true_subgroup": subgroup, "true_effect": effect})
+    return Scenario(**arguments).draw(seed)
 
 
-def _draw_covariates(rng: np.random.Generator, names: list[str], n: int) -> dict[str, NDArray[np.float64]]:
+@dataclass(frozen=True)
+class Scenario:
+    """The arguments of `simulate`, checked, and the truth that follows from them."""
+
+    scenario: str
+    n: int
+    trials: int
+    sizes: Sequence[int] | None
+    tau0: float
+    tau1: float
+    tau_gamma: float
+    sigma: float
+    covariates: int
+    correlated_effect: str | None
+    correlated_with: str
+    intercepts: Sequence[float]
+    effects: Sequence[float]
+    interaction: float
+
+    def __post_init__(self) -> None:
+        _require_choice("scenario", self.scenario, tuple(_SPLITS))
+        _require_choice("correlated_effect", self.correlated_effect, (None, "baseline", "effect"))
+        _require_whole("trials", self.trials, least=1)
+        if self.sizes is None:
+            _require_whole("n", self.n, least=2 * self.trials, reason="two people a trial")
+        elif not pd.api.types.is_list_like(self.sizes) or not len(self.sizes):
+            raise InputError(f"sizes must list each trial's people, such as [120, 300], not {self.sizes!r}.")
+        for size in () if self.sizes is None else self.sizes:
+            _require_whole("Each of sizes", size, least=2)
+        last = max((int(split.variable[1:]) for split in self.splits), default=1)
+        reason = f"the true tree splits on x{last}" * bool(self.splits)
+        _require_whole("covariates", self.covariates, least=last, reason=reason)
+        for name in ("tau0", "tau1", "tau_gamma", "sigma"):
+            if not _is_finite(sd := getattr(self, name)) or sd < 0:
+                raise InputError(f"{name} is a standard deviation: it must be 0 or more, not {sd!r}.")
+        if self.correlated_with not in self.names:
+            raise InputError(
+                f"correlated_with must be one of x1 to {self.names[-1]}, not {self.correlated_with!r}."
+            )
+        if not _is_finite(self.interaction):
+            raise InputError(f"interaction must be a number, not {self.interaction!r}.")
+        _require_per_subgroup("intercepts", self.intercepts)
+        _require_per_subgroup("effects", self.effects)
+
+    @property
+    def names(self) -> list[str]:
+        return [f"x{number}" for number in range(1, self.covariates + 1)]
+
+    @property
+    def splits(self) -> tuple[TrueSplit, ...]:
+        return _SPLITS[self.scenario] if self.scenario != "one-split" or self.interaction else ()
+
+    @property
+    def moderators(self) -> set[str]:
+        """The covariates on which the true effect depends."""
+        if self.splits != TRUE_SPLITS:
+            return {split.variable for split in self.splits}
+        first, second, third, fourth = self.effects
+        matters = len(set(self.effects)) > 1, first != second, third != fourth
+        return {split.variable for split, does in zip(TRUE_SPLITS, matters, strict=True) if does}
+
+    def draw(self, seed: int) -> pd.DataFrame:
+        sizes = self.sizes
+        n, trials = (self.n, self.trials) if sizes is None else (int(sum(sizes)), len(sizes))
+        # Every scenario makes the same draws in the same order, so that settings can be compared on one seed.
+        rng = np.random.default_rng(seed)
+        columns = _draw_covariates(rng, _draw_means(rng, self.names), n)
+        treat = rng.integers(0, 2, n)
+        noise = rng.normal(0.0, self.sigma, n)
+        trial_baselines = rng.normal(0.0, self.tau0, trials)
+        trial_effects = rng.normal(0.0, self.tau1, trials)
+        intercept_deviations = rng.normal(0.0, self.tau_gamma, (_SUBGROUPS, trials))
+
+        rank = np.arange(n)
+        if self.correlated_effect is not None:
+            blurred = columns[self.correlated_with] + rng.normal(0.0, _ENROLMENT_NOISE_SD, n)
+            rank = np.argsort(np.argsort(blurred))
+            (trial_baselines if self.correlated_effect == "baseline" else trial_effects).sort()
+        trial = rank * trials // n if sizes is None else np.searchsorted(np.cumsum(sizes), rank, "right")
+
+        subgroup, intercept, effect = self._truth(columns, n)
+        if self.scenario == "b":
+            intercept += intercept_deviations[subgroup, trial]
+        outcome = intercept + trial_baselines[trial] + (effect + trial_effects[trial]) * treat + noise
+        roles = {"trial": _trial_labels(trials)[trial], "treat": treat, "y": outcome}
+        return pd.DataFrame({**roles, **columns, "true_subgroup": subgroup, "true_effect": effect})
+
+    def new_people(self, seed: int, n: int) -> pd.DataFrame:
+        """The covariates and true effects of others from the population of `draw(seed)`."""
+        means = _draw_means(np.random.default_rng(seed), self.names)
+        columns = _draw_covariates(np.random.default_rng([seed, 1]), means, n)
+        return pd.DataFrame({**columns, "true_effect": self._truth(columns, n)[2]})
+
+    def _truth(self, columns: dict[str, Floats], n: int) -> tuple[NDArray[np.int64], Floats, Floats]:
+        """Each person's subgroup, intercept and effect."""
+        if self.splits == TRUE_SPLITS:
+            subgroup = _true_subgroup(columns)
+            return (
+                subgroup,
+                np.array(self.intercepts, float)[subgroup],
+                np.array(self.effects, float)[subgroup],
+            )
+        subgroup = np.zeros(n, np.int64)
+        for split in self.splits:
+            subgroup += columns[split.variable] > split.cut
+        return subgroup, np.zeros(n), np.where(subgroup, float(self.interaction), 0.0)
+
+
+def _draw_means(rng: np.random.Generator, names: list[str]) -> dict[str, float]:
+    drawn = rng.integers(-_LARGEST_RANDOM_MEAN, _LARGEST_RANDOM_MEAN, len(names), endpoint=True)
+    return {name: _FIXED_MEANS.get(name, float(mean)) for name, mean in zip(names, drawn, strict=True)}
+
+
+def _draw_covariates(rng: np.random.Generator, means: dict[str, float], n: int) -> dict[str, Floats]:
     """Equally correlated normal covariates: one shared factor, plus a part of each one's own."""
-    random_means = rng.integers(-_LARGEST_RANDOM_MEAN, _LARGEST_RANDOM_MEAN, len(names), endpoint=True)
     shared = rng.normal(0.0, _COVARIATE_SD * math.sqrt(_COVARIATE_CORRELATION), n)
     own_sd = _COVARIATE_SD * math.sqrt(1 - _COVARIATE_CORRELATION)
-    return {
-        name: shared + rng.normal(_FIXED_MEANS.get(name, float(mean)), own_sd, n)
-        for name, mean in zip(names, random_means, strict=True)
-    }
+    return {name: shared + rng.normal(mean, own_sd, n) for name, mean in means.items()}
 
 
-def _true_subgroup(columns: dict[str, NDArray[np.float64]]) -> NDArray[np.int64]:
+def _true_subgroup(columns: dict[str, Floats]) -> NDArray[np.int64]:
     above_root, above_left, above_right = (columns[split.variable] > split.cut for split in TRUE_SPLITS)
     return np.where(above_root, 2 + above_right, above_left).astype(np.int64)
 
@@ -152,8 +227,7 @@ def _require_whole(name: str, value: object, *, least: int, reason: str = "") ->
         raise InputError(f"{name} must be a whole number of at least {least}{because}, not {value!r}.")
 
 
-def _per_subgroup(name: str, values: object) -> NDArray[np.float64]:
+def _require_per_subgroup(name: str, values: object) -> None:
     numbers = list(values) if isinstance(values, Iterable) else []
     if len(numbers) != _SUBGROUPS or not all(map(_is_finite, numbers)):
         raise InputError(f"{name} must be {_SUBGROUPS} numbers, one for each subgroup, not {values!r}.")
-    return np.array(numbers, dtype=np.float64)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from metamob_bayes.models.forests.fitting import Stand, fit_stand
 from metamob_bayes.models.forests.result import Forest
 from metamob_bayes.models.specification import Baseline
 from metamob_bayes.numerics.batches import run_replicates
+from metamob_bayes.numerics.cluster import on_cluster
 from metamob_bayes.priors import Prior
 
 MAX_TREES = 20_000
@@ -36,6 +38,7 @@ def forest(
     prior: Prior | None = None,
     link: str | None = None,
     workers: int | None = None,
+    client: Any = None,
 ) -> Forest:
     """Rank candidate moderators, and estimate each person's treatment effect, from comparisons within trials.
 
@@ -49,9 +52,10 @@ def forest(
             In large data it is raised, so that no tree has 64 leaves.
         baseline: Of the mixed model around the trees, as in `mixed_model`. So are `effect`, `prior` and `link`.
         workers: Threads. By default, one for each core.
+        client: A Dask client, whose cluster then gets the data and grows the trees.
     """
     moderators = candidate_names(moderators, "moderators")
-    options = {name: value for name, value in locals().items() if name != "ipd"}
+    options = {name: value for name, value in locals().items() if name not in ("ipd", "client")}
     require_number("trees", trees, 2, MAX_TREES, whole=True)
     require_number("seed", seed, 0, whole=True)
     require_number("min_size", min_size, 2)
@@ -82,7 +86,8 @@ def forest(
         own = completed_sample(ipd, index, sample) if isinstance(ipd, Imputations) else sample
         return fit_stand(table_of(ipd), own, names, each, drawn, options | {"workers": workers}, index)
 
-    stands = run_replicates(stand, count, "Forests of the imputations", workers=workers)
+    with on_cluster(client):
+        stands = run_replicates(stand, count, "Forests of the imputations", workers=workers, portable=1)
     imputations = ipd if isinstance(ipd, Imputations) else None
     return Forest(
         table_of(ipd),

@@ -17,7 +17,7 @@ from metamob_bayes.engine.trees.inputs import Limits, Moderators, Search
 from metamob_bayes.engine.validation.outcomes import Indices, total_by
 from metamob_bayes.families import GAUSSIAN
 from metamob_bayes.models.tree_inputs import moderator_arrays
-from metamob_bayes.numerics.batches import run_replicates, stream
+from metamob_bayes.numerics.batches import SHORT_TASKS, run_replicates, stream
 from metamob_bayes.numerics.buckets import bucket, padded
 from metamob_bayes.numerics.compilation import find_device, run
 
@@ -117,7 +117,7 @@ class Ground:
     ) -> Grown:
         """Trees come in pairs, on the two halves of each cell, so everyone is out of half the bags."""
         search, residuals, rows = self._search(effect_only), self._residuals(working), len(self.cell)
-        count, device = int(self.moderators.moderator_count), find_device(None)
+        count = int(self.moderators.moderator_count)
 
         def one_tree(index: int) -> tuple[Member, Mask]:
             pair, side = divmod(index, 2)
@@ -139,12 +139,14 @@ class Ground:
                 Limits(*limits),
                 self._padded(self.weight * held),
                 self._padded(donor),
-                device=device,
+                device=find_device(None),
             )
             return member, held
 
         label = "Trees of the effect" if effect_only else "Trees of the outcome"
-        members, held = zip(*run_replicates(one_tree, trees, label, workers=self.workers), strict=True)
+        members, held = zip(
+            *run_replicates(one_tree, trees, label, workers=self.workers, portable=SHORT_TASKS), strict=True
+        )
         return Grown(list(members), list(held))
 
     def refill(self, grown: Grown, working: Working) -> Grown:

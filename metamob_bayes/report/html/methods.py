@@ -1,6 +1,5 @@
 """The methods paragraph, and what is needed to repeat the analysis."""
 
-import importlib.metadata
 import platform
 from collections.abc import Iterator
 
@@ -12,6 +11,7 @@ from metamob_bayes.report.posterior_text import _prior_sentences
 from metamob_bayes.workflows.analysis.result import STEPS, Analysis
 from metamob_bayes.workflows.few_trials.comparison import prior_of
 from metamob_bayes.workflows.validation.people import plain_models
+from metamob_bayes.workflows.versions import version_of
 
 _PACKAGES = ("metamob-bayes", "jax", "jaxlib", "numpyro", "numpy", "scipy", "pandas", "matplotlib")
 _MODELS = {
@@ -137,7 +137,4 @@ def _settings(analysis: Analysis) -> list[list[str]]:
 
 
 def _version(package: str) -> str:
-    try:
-        return f"{package} {importlib.metadata.version(package)}"
-    except importlib.metadata.PackageNotFoundError:
-        return f"{package} (run from source)"
+    return f"{package} {version_of(package)}"

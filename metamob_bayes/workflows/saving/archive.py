@@ -1,7 +1,6 @@
 """The container: a ZIP of one JSON manifest and the .npy arrays that it names."""
 
 import contextlib
-import importlib.metadata
 import io
 import json
 import math
@@ -15,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from metamob_bayes.errors import InputError
+from metamob_bayes.workflows.versions import version_of
 
 FORMAT, VERSION = "metamob-bayes model", 1
 MANIFEST = "manifest.json"
@@ -25,10 +25,7 @@ Content = dict[str, Any]
 
 
 def manifest_of(model: Content) -> Content:
-    try:
-        version = importlib.metadata.version("metamob-bayes")
-    except importlib.metadata.PackageNotFoundError:
-        version = "unknown"  # Run from its source, without being installed.
+    version = version_of()
     return {"format": FORMAT, "format_version": VERSION, "library_version": version, "model": model}
 
 

@@ -3,11 +3,13 @@
 import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from metamob_bayes.engine.validation.measures import measure, names_of
+from metamob_bayes.numerics.cluster import on_cluster
 from metamob_bayes.workflows.validation.people import Fitted, People, Target, plain_model
 from metamob_bayes.workflows.validation.replicates import estimate_optimism, way_of_counting
 from metamob_bayes.workflows.validation.results import (
@@ -54,6 +56,7 @@ def bootstrap(
     time: float | None = None,
     duplicates: str | None = None,
     workers: int | None = None,
+    client: Any = None,
 ) -> Bootstrap:
     """The performance to expect in new people from the same trials.
 
@@ -69,12 +72,13 @@ def bootstrap(
             out a tenth of the people in its place. "discounted" and "halved" count each draw as two thirds
             or half of a person.
         workers: Threads. By default, one for each core.
+        client: A Dask client, whose cluster then gets the data and does the work.
     """
     target = Target.of(fit, time)
     duplicates, names = way_of_counting(fit, duplicates, "avoided"), names_of(target.kind, target.causal)
-    found = estimate_optimism(
-        fit, target, functools.partial(measure, benefit=target.causal), replicates, seed, duplicates, workers
-    )
+    measuring = functools.partial(measure, benefit=target.causal)
+    with on_cluster(client):
+        found = estimate_optimism(fit, target, measuring, replicates, seed, duplicates, workers)
     apparent, se, df = pool_measures(found.apparent)
     optimism = np.where(np.isnan(apparent), np.nan, found.optimism)
     error = np.where(np.isnan(optimism) | (replicates == 1), np.nan, found.optimism_se)

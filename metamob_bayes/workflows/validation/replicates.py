@@ -12,7 +12,7 @@ from metamob_bayes.engine.validation.combining import weighted_mean
 from metamob_bayes.engine.validation.outcomes import Forecast, Outcomes, quotient, total_by
 from metamob_bayes.models.arguments import require_choice, require_number
 from metamob_bayes.models.selection import SELECTING
-from metamob_bayes.numerics.batches import attempt_replicates, cores, stream
+from metamob_bayes.numerics.batches import SHORT_TASKS, attempt_replicates, cores, stream
 from metamob_bayes.workflows.validation.lean import shortcut
 from metamob_bayes.workflows.validation.people import Fitted, People, Target, plain_model, plain_models
 from metamob_bayes.workflows.validation.refitting import refit_on
@@ -20,10 +20,10 @@ from metamob_bayes.workflows.validation.refitting import refit_on
 MAX_REPLICATES = 100_000
 """Over all imputations."""
 SHARES = {"counted": 1.0, "discounted": 2 / 3, "halved": 0.5, "avoided": 1.0}
-FOLDS = 10
-"""Where duplicates are avoided, each replicate leaves out one of this many folds."""
 """What a draw counts for. A half holds a test's level, but in small data it loses real splits, and their
 optimism with them. Two thirds is about the share of different people in a resample."""
+FOLDS = 10
+"""Where duplicates are avoided, each replicate leaves out one of this many folds."""
 Measuring = Callable[[Outcomes, Forecast, Floats], Floats]
 """From outcomes, their forecast and weights to [..., (value, SE, say)]."""
 
@@ -55,6 +55,16 @@ class Resampled:
             return found
         by_row = total_by(self.people.rows, weight * self.share, len(self.people.table.weight))
         return self.people.forecast(refit_on(self.fit, by_row, **self.changes))
+
+
+class _Recent:
+    """A function that keeps its latest results, and travels to a cluster without them."""
+
+    def __init__(self, function: Callable[[int], Any], size: int) -> None:
+        self.arguments, self.get = (function, size), functools.lru_cache(size)(function)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Recent, self.arguments
 
 
 class Optimism(NamedTuple):
@@ -99,23 +109,23 @@ def estimate_optimism(
     require_number("replicates", replicates, 1, MAX_REPLICATES // models, whole=True)
     require_batch(seed, workers)
     replicates, seed, workers = int(replicates), int(seed), int(workers or cores())
-    apparent, elsewhere = dict[int, Floats](), dict[int, Floats]()
 
-    # Replicates start in order, so only the imputations under way are held.
-    @functools.lru_cache(maxsize=workers // replicates + 2)
-    def prepared(imputation: int) -> Resampled:
+    def prepare(imputation: int) -> tuple[Resampled, tuple[Floats, Floats]]:
+        """With its measures in its own imputation, and in the next."""
         model = Resampled(plain_model(fit, imputation), target, duplicates)
         people = model.people
-        apparent[imputation] = measuring(people.outcomes, people.forecast(model.fit), people.weight)
-        elsewhere[imputation] = apparent[imputation]
+        apparent = elsewhere = measuring(people.outcomes, people.forecast(model.fit), people.weight)
         if models > 1:
             other = People.fitted(plain_model(fit, (imputation + 1) % models), target)
-            elsewhere[imputation] = measuring(other.outcomes, other.forecast(model.fit), other.weight)
-        return model
+            elsewhere = measuring(other.outcomes, other.forecast(model.fit), other.weight)
+        return model, (apparent, elsewhere)
 
-    def replicate(index: int) -> Floats:
+    # Replicates start in order, so only the imputations under way are held.
+    prepared = _Recent(prepare, workers // replicates + 2)
+
+    def replicate(index: int) -> tuple[Floats, tuple[Floats, Floats]]:
         imputation, number = divmod(index, replicates)
-        model, folds = prepared(imputation), 1
+        (model, apparent), folds = prepared.get(imputation), 1
         if duplicates == "avoided":
             # The original data differ from the sample by just the fold, so the gap is that share of the optimism.
             folds = min(max(replicates, 2), FOLDS)
@@ -127,11 +137,13 @@ def estimate_optimism(
         forecast, people = model.forecast(weight), model.people
         inside, outside = (measuring(people.outcomes, forecast, part) for part in (weight, people.weight))
         say = np.minimum(inside[..., 2], outside[..., 2])
-        return np.stack([folds * (inside[..., 0] - outside[..., 0]), outside[..., 0], say])
+        return np.stack([folds * (inside[..., 0] - outside[..., 0]), outside[..., 0], say]), apparent
 
-    prepared(0)
-    results, failures = attempt_replicates(replicate, models * replicates, "Bootstrap", workers=workers)
-    gap, tested, say = np.stack(list(results.values()), axis=1)
+    prepared.get(0)
+    results, failures = attempt_replicates(
+        replicate, models * replicates, "Bootstrap", workers=workers, portable=SHORT_TASKS
+    )
+    gap, tested, say = np.stack([measures for measures, _ in results.values()], axis=1)
     optimism, imputation = weighted_mean(gap, say), np.array(list(results)) // replicates
     spread = np.sum(
         [
@@ -140,7 +152,8 @@ def estimate_optimism(
         ],
         axis=0,
     )
-    own, other = (np.array([found[number] for number in range(models)]) for found in (apparent, elsewhere))
+    seen = {index // replicates: apparent for index, (_, apparent) in results.items()}
+    own, other = np.stack([seen.get(number) or prepared.get(number)[1] for number in range(models)], axis=1)
     # A model also fits the chance in its own imputed values, which resamples of them cannot show.
     imputed = np.nan_to_num(weighted_mean(own[..., 0] - other[..., 0], np.minimum(own, other)[..., 2]))
     return Optimism(

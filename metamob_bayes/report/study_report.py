@@ -1,0 +1,109 @@
+"""A simulation study as text and as a plot."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from metamob_bayes.errors import InputError
+from metamob_bayes.models.arguments import require_choice
+from metamob_bayes.models.result import summary_of
+from metamob_bayes.report.drawing import AS_TEXT, BLUE, VERMILION, axes
+from metamob_bayes.report.formatting import count, decimals_for, fixed, paragraphs, plural, table, wrapped
+from metamob_bayes.workflows.study.result import METRICS, Study, draw_study
+
+_SHARES = {
+    "split": "Trees with a split",
+    "effect_split": "Trees with a split in the effect",
+    "detected": "Trees that detect a true moderator",
+    "accurate": "Accurate trees",
+    "coverage": "Coverage of the subgroups' intervals",
+    "tau1_zero": "Fits with tau1 = 0",
+    "failed": "Failed fits",
+}
+_TITLES = _SHARES | {
+    "subgroups": "Subgroups",
+    "correlation": "Correlation of true and estimated effects",
+    "effect_error": "Error in individual effects",
+    "tau1_bias": "Bias of tau1",
+    "rounds": "Rounds",
+    "seconds": "Seconds a tree",
+}
+_PRINTED = ("split", "detected", "accurate", "subgroups", "correlation", "coverage")
+_MOST_ROWS = 40
+_COLOURS, _MARKERS = (BLUE, VERMILION, "#009E73", "#000000", "#CC79A7", "#E69F00"), "os^Dv"
+
+
+def _label(value: Any) -> str:
+    if isinstance(value, tuple):
+        return ", ".join(map(_label, value))
+    return "none" if pd.isna(value) else f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def _with_error(row: Any, metric: str) -> str:
+    mean, error = row[metric], row[f"{metric}_se"]
+    if math.isnan(mean):
+        return "-"
+    if metric in _SHARES:
+        return f"{mean:.1%} ({100 * error:.1f})"
+    decimals = min(decimals_for(error), 3)
+    return f"{fixed(mean, decimals)} ({'-' if math.isnan(error) else fixed(error, decimals)})"
+
+
+@summary_of.register
+def study_summary(study: Study) -> str:
+    runs, settings, by = study._runs, len(study._settings), study.varied
+    methods, notes = runs["method"].nunique(), []
+    if settings * methods > _MOST_ROWS:
+        by = ["scenario"]
+        notes.append("Each row pools a scenario's settings. See table, and summary(by).")
+    found = study.summary(by)
+    metrics = [name for name in _PRINTED if found[name].notna().any()]
+    rows = [
+        [*(_label(row[name]) for name in by), row["method"], *(_with_error(row, name) for name in metrics)]
+        for row in found.to_dict("records")
+    ]
+    failures = runs["reason"].value_counts()
+    notes += [f"Left out, {plural(number, 'failed fit')}: {why}" for why, number in failures.head(3).items()]
+    notes += [f"In all, {count(failures.sum())} fits failed."] * (len(failures) > 3)
+    each = plural(len(runs) // (settings * methods), "data set")
+    return paragraphs(
+        wrapped(f"Simulation study: {plural(settings, 'setting')}, with {each} each."),
+        table([*by, "method", *metrics], rows, left=range(len(by) + 1)),
+        wrapped("Monte Carlo standard errors are in brackets." + " No fit failed." * failures.empty, *notes),
+    )
+
+
+@draw_study.register
+def study_plot(study: Study, ax: Any, metric: str | None, x: str | None, where: str | None) -> Any:
+    x = x or (study.varied or ["scenario"])[-1]
+    found = study.summary(x, where)
+    if found.empty:
+        raise InputError(f"No setting passes where={where!r}. See the study's settings.")
+    metric = metric or ("detected" if found["detected"].notna().any() else "split")
+    require_choice("metric", metric, METRICS)
+    ax, labels = axes(ax, 3.5), list(dict.fromkeys(map(_label, found[x])))
+    numeric = found[x].dtype.kind in "if"
+    for number, (method, own) in enumerate(found.groupby("method", sort=False)):
+        rows = own.sort_values(x) if numeric else own
+        ax.errorbar(
+            rows[x] if numeric else [labels.index(_label(value)) for value in rows[x]],
+            rows[metric],
+            1.96 * rows[f"{metric}_se"],
+            color=_COLOURS[number % len(_COLOURS)],
+            marker=_MARKERS[number % len(_MARKERS)],
+            markersize=4,
+            linestyle="-" if numeric else "none",
+            label=f" {method}",  # A legend drops a label that starts with an underscore.
+        )
+    if not numeric:
+        ax.set_xticks(np.arange(len(labels)), labels)
+    elif len(labels) <= 8:
+        ax.set_xticks(found[x].unique(), labels)
+    if metric in _SHARES:
+        ax.yaxis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
+    ax.set(xlabel=x, ylabel=_TITLES[metric])
+    for text in ax.legend(frameon=False).get_texts():
+        text.update(AS_TEXT)
+    return ax
