@@ -1,7 +1,6 @@
 """The `metamob-bayes` command."""
 
 import gc
-import importlib.metadata
 import re
 import sys
 import warnings
@@ -14,6 +13,7 @@ from metamob_bayes.cli.analyze import analyze
 from metamob_bayes.cli.predict import predict
 from metamob_bayes.cli.study import study
 from metamob_bayes.cli.trees import demo, tree
+from metamob_bayes.workflows.versions import version_of
 
 app = typer.Typer(
     help="Learn who benefits from a treatment, from the participant data of a few randomized trials.",
@@ -29,7 +29,7 @@ for _command in _COMMANDS:
 
 def _show_version(asked: bool) -> None:
     if asked:
-        print(importlib.metadata.version("metamob-bayes"))
+        print(version_of())
         raise typer.Exit
 
 

@@ -38,3 +38,9 @@ def require_number(
     if not usable or (whole and not float(value).is_integer()):  # type: ignore[arg-type]
         span = f"of at least {lowest:g}" if highest == math.inf else f"from {lowest:g} to {highest:g}"
         raise InputError(f"{name}={value!r} must be a {'whole ' * whole}number {span}.")
+
+
+def require_batch(seed: int, workers: int | None) -> None:
+    require_number("seed", seed, 0, whole=True)
+    if workers is not None:
+        require_number("workers", workers, 1, 1024, whole=True)

@@ -6,8 +6,8 @@ from metamob_bayes.data import Sample
 from metamob_bayes.data.columns import Floats
 from metamob_bayes.engine.estimates import Estimates
 from metamob_bayes.models.predictor import Cases, Indices, Predictor
+from metamob_bayes.numerics.quadrature import NORMAL_QUANTILE
 
-_Z = 1.959963984540054
 _NUDGE = 1e-4
 
 
@@ -56,7 +56,7 @@ def absolute_effects(
     still = np.zeros(subgroups)
     untreated, treated = means(still)
     gap = treated - untreated
-    level_margin = _Z * (difference(still, _NUDGE) - gap) / _NUDGE / np.sqrt(information.sum(1))
+    level_margin = NORMAL_QUANTILE * (difference(still, _NUDGE) - gap) / _NUDGE / np.sqrt(information.sum(1))
     lower, upper = (
         _limit(gap, difference(move), level_margin, side) for move, side in zip(limits, (-1, 1), strict=True)
     )

@@ -13,8 +13,8 @@ import numpy as np
 
 from metamob_bayes.data.columns import Floats
 from metamob_bayes.models.nodes import Node
+from metamob_bayes.numerics.quadrature import NORMAL_QUANTILE
 
-_Z = 1.959963984540054
 _TAIL = 0.025
 _CUT_OVERSHOOT = 3.0
 """At the best of many cuts, the statistic exceeds its true value by about twice this."""
@@ -42,17 +42,19 @@ def widening(nodes: Sequence[Node], z: Floats, pull: Floats, alpha: float, margi
             )
             if slack < size**2:
                 room[where] = np.minimum(room[where], (size - math.sqrt(size**2 - max(slack, 0.0))) / moved)
-    se = margins / _Z
+    se = margins / NORMAL_QUANTILE
     near = room * se < _FAR
     truncation = np.zeros(margins.shape)
-    truncation[near] = [_truncated_margin(distance) - _Z for distance in (room * se)[near].tolist()]
+    truncation[near] = [
+        _truncated_margin(distance) - NORMAL_QUANTILE for distance in (room * se)[near].tolist()
+    ]
     # At worst, the whole of each difference was chance.
     return np.minimum(truncation * se + overshoot, whole)
 
 
 def _truncated_margin(distance: float) -> float:
     """In SEs, the margin of an estimate that would not have been seen had it been `distance` smaller."""
-    low, high = _Z, 30.0
+    low, high = NORMAL_QUANTILE, 30.0
     for _ in range(24):
         margin = (low + high) / 2
         beyond = math.erfc(margin / math.sqrt(2)) / math.erfc((margin - distance) / math.sqrt(2))

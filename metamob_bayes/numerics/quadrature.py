@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from metamob_bayes.numerics.arrays import ratio
 
 _LATTICES = {1: (48, (1,)), 2: (144, (1, 89)), 3: (199, (1, 43, 62))}
-_NORMAL_QUANTILE = 1.959963984540054
+NORMAL_QUANTILE = 1.959963984540054
+"""The margin of a 95% interval, in standard errors."""
 _TAIL = 0.025
 
 
@@ -28,7 +29,7 @@ def heavy_tailed_lattice(dimension: int) -> tuple[NDArray[np.float64], NDArray[n
 
 def student_widening(df: Array) -> Array:
     """The 97.5% quantile of Student's t over the normal's (Cornish-Fisher; within 0.1% from 4 df)."""
-    z2 = _NORMAL_QUANTILE**2
+    z2 = NORMAL_QUANTILE**2
     terms = [
         (z2 + 1) / 4,
         (5 * z2**2 + 16 * z2 + 3) / 96,
@@ -54,7 +55,7 @@ def mixture_interval(weights: Array, means: Array, spreads: Array) -> tuple[Arra
         step = jnp.clip(jnp.log(tail / _TAIL) * ratio(tail, density), -distance / 2, distance)
         return distance + step, ratio(jnp.abs(step), width).max(), steps + 1
 
-    start = jnp.stack([_NORMAL_QUANTILE * width] * 2), jnp.ones(()), jnp.int32(0)
+    start = jnp.stack([NORMAL_QUANTILE * width] * 2), jnp.ones(()), jnp.int32(0)
     distance = lax.while_loop(lambda state: (state[1] > 3e-4) & (state[2] < 50), improve, start)[0]
     return centre - distance[0], centre + distance[1]
 

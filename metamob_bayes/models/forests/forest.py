@@ -8,7 +8,7 @@ import numpy as np
 
 from metamob_bayes.data import IPD, Imputations
 from metamob_bayes.errors import InputError
-from metamob_bayes.models.arguments import require_number
+from metamob_bayes.models.arguments import require_batch, require_number
 from metamob_bayes.models.arrays import require_size
 from metamob_bayes.models.candidates import candidate_names, why_unusable
 from metamob_bayes.models.completed import completed_sample, first_sample, table_of
@@ -57,10 +57,9 @@ def forest(
     moderators = candidate_names(moderators, "moderators")
     options = {name: value for name, value in locals().items() if name not in ("ipd", "client")}
     require_number("trees", trees, 2, MAX_TREES, whole=True)
-    require_number("seed", seed, 0, whole=True)
+    require_batch(seed, workers)
     require_number("min_size", min_size, 2)
     require_number("tried", 1 if tried is None else tried, 1, len(moderators), whole=True)
-    require_number("workers", 1 if workers is None else workers, 1, 1024, whole=True)
     workers = workers and int(workers)
 
     sample = first_sample(ipd, (), moderators)

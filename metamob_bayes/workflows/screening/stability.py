@@ -12,7 +12,7 @@ from metamob_bayes.data import IPD, Coding, Imputations, Sample
 from metamob_bayes.data.columns import Floats
 from metamob_bayes.engine.validation.outcomes import Indices, total_by
 from metamob_bayes.errors import FitError, InputError
-from metamob_bayes.models.arguments import require_choice, require_number
+from metamob_bayes.models.arguments import require_batch, require_choice, require_number
 from metamob_bayes.models.completed import completed_sample
 from metamob_bayes.models.nodes import Node
 from metamob_bayes.models.result import plot_of, summary_of
@@ -25,7 +25,6 @@ from metamob_bayes.workflows.validation.replicates import (
     MAX_REPLICATES,
     Resampled,
     counted,
-    require_batch,
 )
 
 

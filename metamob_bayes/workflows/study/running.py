@@ -9,14 +9,13 @@ import numpy as np
 import pandas as pd
 
 from metamob_bayes.errors import FitError, InputError
-from metamob_bayes.models.arguments import require_number
+from metamob_bayes.models.arguments import require_batch, require_number
 from metamob_bayes.numerics.batches import run_replicates, without_warnings
 from metamob_bayes.numerics.cluster import on_cluster
 from metamob_bayes.workflows.study.plan import Arguments, first_seed, key_of, methods_of, settings_of
 from metamob_bayes.workflows.study.record import open_record, require_same_release
 from metamob_bayes.workflows.study.result import Study
 from metamob_bayes.workflows.study.scoring import DataSet, Scored, Scores, score_block
-from metamob_bayes.workflows.validation.replicates import require_batch
 
 MAX_TREES = 20_000_000
 BLOCK = 25

@@ -10,12 +10,12 @@ from metamob_bayes.engine.validation.combining import Pooled, over_trials, stead
 from metamob_bayes.engine.validation.measures import OF_BENEFIT, names_of
 from metamob_bayes.engine.validation.outcomes import total_by
 from metamob_bayes.models.result import as_count
+from metamob_bayes.numerics.quadrature import NORMAL_QUANTILE
 from metamob_bayes.workflows.validation.people import People
 from metamob_bayes.workflows.validation.results import WHY_UNDEFINED, from_scale, to_scale
 
 FEWEST = 5
 """A trial needs this many in each arm, or with and without events, for an interval and a place in the pool."""
-_Z = 1.959963984540054
 _NEED_EVENTS = ("r2", "c_statistic", "calibration_slope", "calibration_intercept")
 
 
@@ -48,7 +48,7 @@ def summarise_trials(people: People, values: Floats, se: Floats) -> ByTrial:
         used = np.isfinite(value) & (evidence >= FEWEST)
         centre, spread = to_scale(name, value[used], se[used, position], 0.5 / size[used])
         spread, limits = steadied(spread, evidence[used]), np.full((2, len(value)), np.nan)
-        limits[:, used] = from_scale(name, centre + _Z * spread * np.array([[-1], [1]]))
+        limits[:, used] = from_scale(name, centre + NORMAL_QUANTILE * spread * np.array([[-1], [1]]))
         columns |= {
             name: value,
             f"{name}_lower": np.minimum(limits[0], value),

@@ -10,7 +10,7 @@ import numpy as np
 from metamob_bayes.data.columns import Floats
 from metamob_bayes.engine.validation.combining import weighted_mean
 from metamob_bayes.engine.validation.outcomes import Forecast, Outcomes, quotient, total_by
-from metamob_bayes.models.arguments import require_choice, require_number
+from metamob_bayes.models.arguments import require_batch, require_choice, require_number
 from metamob_bayes.models.selection import SELECTING
 from metamob_bayes.numerics.batches import SHORT_TASKS, attempt_replicates, cores, stream
 from metamob_bayes.workflows.validation.lean import shortcut
@@ -84,12 +84,6 @@ def way_of_counting(fit: Fitted, duplicates: str | None, for_trees: str) -> str:
         return for_trees if "min_size" in fit.options else "counted"
     require_choice("duplicates", duplicates, SHARES)
     return duplicates
-
-
-def require_batch(seed: int, workers: int | None) -> None:
-    require_number("seed", seed, 0, whole=True)
-    if workers is not None:
-        require_number("workers", workers, 1, 1024, whole=True)
 
 
 def counted(reasons: Iterable[str]) -> dict[str, int]:

@@ -11,14 +11,13 @@ from metamob_bayes.data.columns import Floats, listing
 from metamob_bayes.engine.validation.measures import names_of
 from metamob_bayes.engine.validation.outcomes import Forecast
 from metamob_bayes.errors import InputError
-from metamob_bayes.models.arguments import require_choice
+from metamob_bayes.models.arguments import require_batch, require_choice
 from metamob_bayes.models.result import plot_of
 from metamob_bayes.numerics.batches import attempt_replicates
 from metamob_bayes.workflows.validation.by_trial import ByTrial, summarise_trials
 from metamob_bayes.workflows.validation.people import Fitted, People, Target, scorable, source_of
 from metamob_bayes.workflows.validation.performance import measure_trials
 from metamob_bayes.workflows.validation.refitting import refit_on
-from metamob_bayes.workflows.validation.replicates import require_batch
 from metamob_bayes.workflows.validation.results import Result, people_notes
 
 MOST_FAILED_TRIALS = 0.5
