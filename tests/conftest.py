@@ -1,5 +1,6 @@
 """Settings and fixtures for every test."""
 
+import importlib
 import json
 import os
 import tempfile
@@ -28,6 +29,9 @@ def pytest_configure(config):
         config.add_cleanup(temporary.cleanup)
         folder = temporary.name
     os.environ["XDG_CACHE_HOME"] = str(folder)
+    if config.getoption("numprocesses", None):
+        # ArviZ 0.23 stamps a file there at the day's first import, and fails if two workers do so at once.
+        importlib.import_module("arviz")
 
 
 @pytest.fixture(scope="session")
