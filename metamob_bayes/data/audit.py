@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -30,13 +29,8 @@ from metamob_bayes.data.flags import (
 from metamob_bayes.data.labels import match_labels, number_in
 from metamob_bayes.data.roles import Roles
 from metamob_bayes.data.summaries import Spread, balance_by_trial, spread_by_trial
+from metamob_bayes.display import plot_of
 from metamob_bayes.errors import InputError
-
-
-@functools.singledispatch
-def draw_audit(audit: object, ax: Any, kind: str) -> Any:
-    """The report layer registers the drawing, since it comes after this one."""
-    raise NotImplementedError
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -60,7 +54,7 @@ class Audit:
 
     def plot(self, ax: Any = None, kind: str = "arms") -> Any:
         """Draw the trials' "arms", the covariates' "balance", or what is "missing", on axes, which are returned."""
-        return draw_audit(self, ax, kind)
+        return plot_of(self, ax, kind=kind)
 
     def __repr__(self) -> str:
         findings = [f"  - {flag.message}" for flag in self.flags]

@@ -18,23 +18,13 @@ from metamob_bayes.data.filled import FilledColumn, FilledOutcome, with_cells
 from metamob_bayes.data.imported import frames_of_long, read_frames
 from metamob_bayes.data.ipd import IPD
 from metamob_bayes.data.roles import Roles
+from metamob_bayes.display import plot_of, summary_of
 from metamob_bayes.errors import InputError
 
 
 @functools.singledispatch
 def impute_again(imputations: object, ipd: IPD, options: Mapping[str, Any]) -> Imputations:
     """The models layer registers `impute` here, since it comes after this one."""
-    raise NotImplementedError
-
-
-@functools.singledispatch
-def describe(imputations: object) -> str:
-    """The report layer registers this and `draw`, for the same reason."""
-    raise NotImplementedError
-
-
-@functools.singledispatch
-def draw(imputations: object, kind: str, columns: Sequence[str] | None, ax: Any) -> Any:
     raise NotImplementedError
 
 
@@ -135,7 +125,7 @@ class Imputations:
         return map(self.__getitem__, range(len(self)))
 
     def __repr__(self) -> str:
-        return describe(self)
+        return summary_of(self)
 
     @property
     def missing_by_trial(self) -> pd.DataFrame:
@@ -163,7 +153,7 @@ class Imputations:
 
     def plot(self, kind: str = "missing", columns: Sequence[str] | None = None, ax: Any = None) -> Any:
         """Draw "missing", "information", or a panel for each column of "traces" or "distributions"."""
-        return draw(self, kind, columns, ax)
+        return plot_of(self, ax, kind=kind, columns=columns)
 
     def _chains(self) -> Mapping[str, Floats]:
         if self._traces is None:

@@ -1,6 +1,5 @@
 """What every fitted model offers: its variance components, and its effects with their intervals."""
 
-import functools
 import math
 import re
 import warnings
@@ -11,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from metamob_bayes.data import IPD, Imputations, LeftOut
+from metamob_bayes.display import Displayed, equation_of
 from metamob_bayes.errors import InputError
 from metamob_bayes.models.explained import explained_share, pooled_r_squared
 from metamob_bayes.models.fitting import require_usable
@@ -24,24 +24,8 @@ ZERO_TAU = 1e-6
 """REML and ML approach tau = 0 without reaching it. Below this, in residual SDs, it is zero."""
 
 
-@functools.singledispatch
-def summary_of(result: object) -> str:
-    """A result as text. The report layer registers the wording, since it comes after this one."""
-    raise NotImplementedError
-
-
-@functools.singledispatch
-def equation_of(result: object, digits: int, latex: bool) -> str:
-    raise NotImplementedError
-
-
-@functools.singledispatch
-def plot_of(result: object, ax: Any) -> Any:
-    raise NotImplementedError
-
-
 @dataclass(frozen=True, repr=False, eq=False)
-class Model(Tabulating):
+class Model(Tabulating, Displayed):
     """A fitted model. Tables are built anew on each access, so changing one changes nothing else."""
 
     def __post_init__(self) -> None:
@@ -54,9 +38,6 @@ class Model(Tabulating):
                 * (self._family is None),
                 stacklevel=4,
             )
-
-    def __repr__(self) -> str:
-        return summary_of(self)
 
     @property
     def options(self) -> dict[str, Any]:
@@ -175,10 +156,6 @@ class Model(Tabulating):
     def equation(self, *, digits: int = 3, latex: bool = False) -> str:
         """The whole model as a formula, as text or for LaTeX, with coefficients to `digits` significant digits."""
         return equation_of(self, digits, latex)
-
-    def plot(self, ax: Any = None) -> Any:
-        """Draw the main result on matplotlib axes, which are returned."""
-        return plot_of(self, ax)
 
     @property
     def _where_unconverged(self) -> str:

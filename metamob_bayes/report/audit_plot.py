@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from metamob_bayes.data.audit import Audit, draw_audit
+from metamob_bayes.data.audit import Audit
 from metamob_bayes.data.columns import shortened
+from metamob_bayes.display import plot_of
 from metamob_bayes.errors import InputError
 from metamob_bayes.models.arguments import require_choice
 from metamob_bayes.report.drawing import AS_TEXT, BLUE, GREY, VERMILION, axes
@@ -14,7 +15,7 @@ from metamob_bayes.report.imputation_plots import _missing
 from metamob_bayes.report.plots import TALLEST
 
 
-@draw_audit.register
+@plot_of.register
 def audit_plot(audit: Audit, ax: Any, kind: str) -> Any:
     require_choice("kind", kind, ("arms", "missing", "balance"))
     if kind == "missing":

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from metamob_bayes.models.result import plot_of, summary_of
+from metamob_bayes.display import plot_of, summary_of
 from metamob_bayes.report.drawing import AS_TEXT
 from metamob_bayes.report.formatting import (
     count,

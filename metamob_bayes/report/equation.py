@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Sequence
 
 from metamob_bayes.data.columns import Floats
+from metamob_bayes.display import equation_of
 from metamob_bayes.models.arguments import require_number
 from metamob_bayes.models.design import Score
-from metamob_bayes.models.result import Model, equation_of
+from metamob_bayes.models.result import Model
 from metamob_bayes.models.risk import FirstStage
 from metamob_bayes.models.terms import Column, Spline, Term
 from metamob_bayes.models.tree import Tree

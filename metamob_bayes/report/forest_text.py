@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from metamob_bayes.data import LeftOut
+from metamob_bayes.display import summary_of
 from metamob_bayes.models.forests.dependence import PartialDependence
 from metamob_bayes.models.forests.result import Forest
-from metamob_bayes.models.result import summary_of
 from metamob_bayes.report.formatting import (
     count,
     decimals_for,

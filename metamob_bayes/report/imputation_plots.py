@@ -8,7 +8,7 @@ import pandas as pd
 
 from metamob_bayes.data import Imputations
 from metamob_bayes.data.columns import as_names, listing, shortened
-from metamob_bayes.data.imputations import draw
+from metamob_bayes.display import plot_of
 from metamob_bayes.errors import InputError
 from metamob_bayes.models.arguments import require_choice
 from metamob_bayes.report.drawing import AS_TEXT, BLUE, GREY, VERMILION, axes
@@ -17,8 +17,8 @@ _ACROSS, _MOST_PANELS, _MOST_CHAINS = 3, 60, 20
 _MOST_LABELS, _TALLEST = 100, 20
 
 
-@draw.register
-def imputation_plot(imputations: Imputations, kind: str, columns: Sequence[str] | None, ax: Any) -> Any:
+@plot_of.register
+def imputation_plot(imputations: Imputations, ax: Any, kind: str, columns: Sequence[str] | None) -> Any:
     require_choice("kind", kind, ("missing", "information", "traces", "distributions"))
     if kind == "missing":
         shares = imputations.missing_by_trial

@@ -2,7 +2,7 @@
 
 from metamob_bayes.data import Imputations
 from metamob_bayes.data.imputation_checks import SLOW_MIXING, rows_not_imputed
-from metamob_bayes.data.imputations import describe
+from metamob_bayes.display import summary_of
 from metamob_bayes.report.formatting import (
     count,
     decimals_for,
@@ -17,7 +17,7 @@ from metamob_bayes.report.formatting import (
 _MOST_LINES = 40
 
 
-@describe.register
+@summary_of.register
 def imputation_summary(imputations: Imputations) -> str:
     coded, options = imputations.incomplete._coded, imputations._options
     cells = sum(len(column.rows) for column in imputations._filled.values())

@@ -1,7 +1,7 @@
 """The printed summaries of mixed, effect, update and risk models."""
 
+from metamob_bayes.display import summary_of
 from metamob_bayes.models.mixed import MixedModel
-from metamob_bayes.models.result import summary_of
 from metamob_bayes.models.risk import SCORE, FirstStage, RiskModel
 from metamob_bayes.report.formatting import count, decimals_for, paragraphs, some, span, table
 from metamob_bayes.report.sections import (

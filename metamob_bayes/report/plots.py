@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from metamob_bayes.display import plot_of
 from metamob_bayes.models.mixed import MixedModel
-from metamob_bayes.models.result import Model, plot_of
+from metamob_bayes.models.result import Model
 from metamob_bayes.models.risk import RiskModel
 from metamob_bayes.report.drawing import AS_TEXT, BLUE, GREY, axes
 from metamob_bayes.report.formatting import count, decimals_for, span

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from metamob_bayes.display import plot_of
 from metamob_bayes.models.posterior.result import Posterior
-from metamob_bayes.models.result import plot_of
 from metamob_bayes.models.tree import Tree
 from metamob_bayes.report.drawing import BLUE
 from metamob_bayes.report.plots import effects_plot, wrapped_rule

@@ -2,9 +2,9 @@
 
 import pandas as pd
 
+from metamob_bayes.display import summary_of
 from metamob_bayes.models.posterior.diagnostics import HEAVY_TAIL
 from metamob_bayes.models.posterior.result import Posterior
-from metamob_bayes.models.result import summary_of
 from metamob_bayes.models.risk import SCORE, RiskModel
 from metamob_bayes.models.selection import SELECTING
 from metamob_bayes.models.tree import Tree

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from metamob_bayes.models.result import plot_of
+from metamob_bayes.display import plot_of
 from metamob_bayes.priors.base import Prior, plot_of_prior
 from metamob_bayes.priors.covariance import BASELINE, EFFECT, CovariancePrior
 from metamob_bayes.priors.spread import SpreadPrior

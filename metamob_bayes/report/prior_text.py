@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from metamob_bayes.models.result import Model, summary_of
+from metamob_bayes.display import summary_of
+from metamob_bayes.models.result import Model
 from metamob_bayes.priors.covariance import EFFECT, CovariancePrior
 from metamob_bayes.report.formatting import fixed, p_value, paragraphs, table, wrapped
 from metamob_bayes.workflows.few_trials.comparison import outcome_of

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from metamob_bayes.models.result import plot_of, summary_of
+from metamob_bayes.display import plot_of, summary_of
 from metamob_bayes.report.drawing import VERMILION
 from metamob_bayes.report.formatting import p_value, paragraphs, table
 from metamob_bayes.report.plots import effects_plot, wrapped_rule

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from metamob_bayes.display import plot_of
 from metamob_bayes.models.forests.dependence import PartialDependence
 from metamob_bayes.models.forests.result import Forest
 from metamob_bayes.models.nodes import is_unordered
-from metamob_bayes.models.result import plot_of
 from metamob_bayes.report.drawing import AS_TEXT, BLUE, GREY, VERMILION, axes
 from metamob_bayes.report.formatting import p_value
 from metamob_bayes.report.plots import TALLEST, forest, use_ratio_axis

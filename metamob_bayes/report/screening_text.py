@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from metamob_bayes.display import summary_of
 from metamob_bayes.models.nodes import is_unordered
-from metamob_bayes.models.result import summary_of
 from metamob_bayes.report.forest_text import MOST_ROWS, left_out_lines, shortened, untested_lines
 from metamob_bayes.report.formatting import (
     count,

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from metamob_bayes.display import plot_of, summary_of
 from metamob_bayes.errors import InputError
 from metamob_bayes.models.arguments import require_choice
-from metamob_bayes.models.result import summary_of
 from metamob_bayes.report.drawing import AS_TEXT, BLUE, VERMILION, axes
 from metamob_bayes.report.formatting import count, decimals_for, fixed, paragraphs, plural, table, wrapped
-from metamob_bayes.workflows.study.result import METRICS, Study, draw_study
+from metamob_bayes.workflows.study.result import METRICS, Study
 
 _SHARES = {
     "split": "Trees with a split",
@@ -75,7 +75,7 @@ def study_summary(study: Study) -> str:
     )
 
 
-@draw_study.register
+@plot_of.register
 def study_plot(study: Study, ax: Any, metric: str | None, x: str | None, where: str | None) -> Any:
     x = x or (study.varied or ["scenario"])[-1]
     found = study.summary(x, where)

@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 
 from metamob_bayes.data.columns import shortened
+from metamob_bayes.display import plot_of
 from metamob_bayes.models.nodes import Node, Split
-from metamob_bayes.models.result import plot_of
 from metamob_bayes.models.tree import Tree
 from metamob_bayes.report.drawing import AS_TEXT, BLUE, GREY, VERMILION, axes
 from metamob_bayes.report.formatting import count, decimals_for, fixed, p_value, short

@@ -2,8 +2,8 @@
 
 import pandas as pd
 
+from metamob_bayes.display import summary_of
 from metamob_bayes.models.nodes import Node
-from metamob_bayes.models.result import summary_of
 from metamob_bayes.models.tree import Tree
 from metamob_bayes.report.formatting import (
     count,

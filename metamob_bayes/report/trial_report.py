@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from metamob_bayes.display import plot_of, summary_of
 from metamob_bayes.models.inference import between_trial_df
-from metamob_bayes.models.result import plot_of, summary_of
 from metamob_bayes.priors.covariance import EFFECT
 from metamob_bayes.report.comparison_report import effect_label
 from metamob_bayes.report.drawing import AS_TEXT, BLUE, GREY, VERMILION, axes

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from metamob_bayes.models.result import plot_of
+from metamob_bayes.display import plot_of
 from metamob_bayes.report.drawing import AS_TEXT, BLUE, GREY, VERMILION, axes
 from metamob_bayes.report.formatting import count
 from metamob_bayes.report.plots import use_ratio_axis
@@ -22,8 +22,8 @@ _SMALLEST_GROUP = 0.03
 
 
 @plot_of.register
-def performance_plot(result: Performance, ax: Any) -> Any:
-    if result._of_benefit:
+def performance_plot(result: Performance, ax: Any, benefit: bool) -> Any:
+    if benefit:
         return _calibration(ax, result.benefit_calibration, effect_name(result))
     return _calibration(ax, result.calibration, outcome_name(result))
 
@@ -56,8 +56,8 @@ def bootstrap_plot(result: Bootstrap, ax: Any) -> Any:
 
 
 @plot_of.register
-def leave_one_trial_out_plot(result: LeaveOneTrialOut, ax: Any) -> Any:
-    name, trials, pooled = result._plotted, result.performance, result.pooled.loc[result._plotted]
+def leave_one_trial_out_plot(result: LeaveOneTrialOut, ax: Any, measure: str) -> Any:
+    name, trials, pooled = measure, result.performance, result.pooled.loc[measure]
     ax, rows = axes(ax, min(1.6 + 0.22 * len(trials), 40)), np.arange(len(trials))
     value, lower, upper = (trials[name + side].to_numpy() for side in ("", "_lower", "_upper"))
     shown = np.isfinite(lower) if np.isfinite(lower).any() else np.isfinite(value)

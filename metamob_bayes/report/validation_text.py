@@ -6,8 +6,8 @@ from typing import Any
 
 import pandas as pd
 
+from metamob_bayes.display import summary_of
 from metamob_bayes.models.arguments import BENEFIT_SIGNS
-from metamob_bayes.models.result import summary_of
 from metamob_bayes.report.formatting import (
     count,
     decimals_for,

@@ -10,12 +10,12 @@ import pandas as pd
 
 from metamob_bayes.data import IPD, Imputations
 from metamob_bayes.data.columns import Floats
+from metamob_bayes.display import Displayed
 from metamob_bayes.errors import InputError
 from metamob_bayes.models.completed import first_sample, table_of
 from metamob_bayes.models.fitting import fit_sample
 from metamob_bayes.models.metamob import specify_tree
 from metamob_bayes.models.pooled_fits import fit_imputations
-from metamob_bayes.models.result import plot_of, summary_of
 from metamob_bayes.models.split_kinds import holm
 from metamob_bayes.models.tree import Tree
 from metamob_bayes.workflows.validation.refitting import for_few_trials
@@ -24,7 +24,7 @@ _COUNTS = ["rule", "n", "n_control", "n_treated"]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Reestimate:
+class Reestimate(Displayed):
     """The result of `reestimate`."""
 
     tree: Tree
@@ -50,13 +50,6 @@ class Reestimate:
         return before[["variable", "cut", "left_levels"]].assign(
             original=before["effect_difference"], effect_difference=found.estimate, p=p
         )
-
-    def __repr__(self) -> str:
-        return summary_of(self)
-
-    def plot(self, ax: Any = None) -> Any:
-        """Draw the new effects beside the original ones on matplotlib axes, which are returned."""
-        return plot_of(self, ax)
 
 
 def reestimate(tree: Tree, new: IPD | Imputations) -> Reestimate:

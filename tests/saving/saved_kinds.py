@@ -1,6 +1,7 @@
-"""One small fit of each kind, and all that a user can ask of one. Run it to add fixtures that are missing.
+"""One small fit of each kind, and all that a user can ask of one.
 
-A fixture stands for the files that users hold: never rewrite one.
+`PYTHONPATH=tests python -m saving.saved_kinds` adds the fixtures that are missing. A fixture stands for the
+files that users hold: never rewrite one.
 """
 
 import json
@@ -9,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from pooling.holes import redrawn
+from trials import four_trials, ipd_of
 
 import metamob_bayes as mb
-from tests.pooling.holes import redrawn
-from tests.trials import four_trials, ipd_of
 
 FIXTURES = Path(__file__).parent / "fixtures"
 COLUMNS = ["x", "z", "group"]

@@ -10,10 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
-
-import metamob_bayes as mb
-from tests.pooling.holes import redrawn
-from tests.saving.saved_kinds import (
+from pooling.holes import redrawn
+from saving.saved_kinds import (
     FIXTURES,
     KINDS,
     assert_same,
@@ -23,7 +21,9 @@ from tests.saving.saved_kinds import (
     results,
     trials,
 )
-from tests.trials import four_trials, ipd_of
+from trials import four_trials, ipd_of
+
+import metamob_bayes as mb
 
 FRESH = {
     "mixed": KINDS["mixed"],
@@ -34,8 +34,9 @@ FRESH = {
 }
 IN_A_NEW_PROCESS = """
 import json, sys
+sys.path.insert(0, "tests")
 import metamob_bayes as mb
-from tests.saving.saved_kinds import predictions
+from saving.saved_kinds import predictions
 print(json.dumps([predictions(mb.load(file)) for file in sys.argv[1:]]))
 """
 

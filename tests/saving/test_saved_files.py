@@ -9,9 +9,7 @@ import zipfile
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
-
-import metamob_bayes as mb
-from tests.saving.saved_kinds import (
+from saving.saved_kinds import (
     FIXTURES,
     KINDS,
     as_json,
@@ -21,6 +19,8 @@ from tests.saving.saved_kinds import (
     results,
     trials,
 )
+
+import metamob_bayes as mb
 
 TREE = FIXTURES / "tree.metamob"
 

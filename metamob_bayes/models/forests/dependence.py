@@ -9,9 +9,9 @@ import pandas as pd
 
 from metamob_bayes.data import IPD, Coding, Imputations, Sample
 from metamob_bayes.data.columns import Floats
+from metamob_bayes.display import plot_of, summary_of
 from metamob_bayes.models.completed import completed_sample, observed_part
 from metamob_bayes.models.forests.fitting import Stand, one_row_each
-from metamob_bayes.models.result import plot_of, summary_of
 
 _PEOPLE = 400
 """The average is over this many people, spread evenly over the trials, arms and imputations."""

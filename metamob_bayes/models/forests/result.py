@@ -9,12 +9,13 @@ import pandas as pd
 
 from metamob_bayes.data import IPD, Imputations, LeftOut, Sample, as_frame
 from metamob_bayes.data.columns import Floats
+from metamob_bayes.display import plot_of, summary_of
 from metamob_bayes.errors import InputError
 from metamob_bayes.models.arguments import require_choice, require_number
 from metamob_bayes.models.forests.dependence import PartialDependence, partial_dependence
 from metamob_bayes.models.forests.fitting import Stand
 from metamob_bayes.models.mixed import MixedModel
-from metamob_bayes.models.result import as_count, plot_of, summary_of
+from metamob_bayes.models.result import as_count
 from metamob_bayes.models.rubin import average
 
 

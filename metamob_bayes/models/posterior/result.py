@@ -11,6 +11,7 @@ import pandas as pd
 
 from metamob_bayes.data import IPD, Sample
 from metamob_bayes.data.columns import Floats
+from metamob_bayes.display import plot_of, summary_of
 from metamob_bayes.errors import InputError
 from metamob_bayes.models.arguments import require_number
 from metamob_bayes.models.posterior.chains import Settings
@@ -21,7 +22,6 @@ from metamob_bayes.models.posterior.pointwise import Pointwise, pointwise
 from metamob_bayes.models.posterior.predicting import PredictingByDraw
 from metamob_bayes.models.posterior.run import Parameters, label_of
 from metamob_bayes.models.predictor import Indices
-from metamob_bayes.models.result import plot_of, summary_of
 from metamob_bayes.models.risk import RiskModel
 from metamob_bayes.models.tree import Tree
 from metamob_bayes.numerics.batches import stream

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from metamob_bayes.display import plot_of, summary_of
 from metamob_bayes.errors import InputError
-from metamob_bayes.models.result import plot_of, summary_of
 from metamob_bayes.models.risk import SCORE
 from metamob_bayes.report.formatting import count, p_value, paragraphs, plural, wrapped
 from metamob_bayes.report.html.parts import Finding, chance, joined, percent, sentences

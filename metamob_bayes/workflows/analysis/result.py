@@ -10,9 +10,9 @@ import pandas as pd
 
 from metamob_bayes.data import IPD, Imputations
 from metamob_bayes.data.audit import Audit
+from metamob_bayes.display import Displayed
 from metamob_bayes.models.mixed import MixedModel
 from metamob_bayes.models.posterior.result import Posterior
-from metamob_bayes.models.result import plot_of, summary_of
 from metamob_bayes.models.risk import RiskModel
 from metamob_bayes.models.tree import Tree
 from metamob_bayes.workflows.analysis.settings import Plan, Settings
@@ -56,7 +56,7 @@ def write_report(analysis: object, folder: str | os.PathLike[str], overwrite: bo
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Analysis:
+class Analysis(Displayed):
     """A result for each step. That of a step which did not run is None, and `not_run` has the reason."""
 
     ipd: IPD
@@ -95,10 +95,3 @@ class Analysis:
     def write(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
         """Write report.html, tables/ and models/ into a folder, all or nothing. Returns the report's path."""
         return write_report(self, folder, overwrite)
-
-    def plot(self, ax: object = None) -> object:
-        """Draw the tree, or failing that the trials' effects, on matplotlib axes, which are returned."""
-        return plot_of(self, ax)
-
-    def __repr__(self) -> str:
-        return summary_of(self)

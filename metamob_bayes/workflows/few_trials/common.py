@@ -9,18 +9,19 @@ import numpy as np
 import pandas as pd
 
 from metamob_bayes.data.columns import Floats, Mask
+from metamob_bayes.display import Displayed
 from metamob_bayes.engine.rows import Rows, Structure
 from metamob_bayes.errors import InputError
 from metamob_bayes.models.arrays import engine_rows
 from metamob_bayes.models.predictor import Indices
-from metamob_bayes.models.result import Model, plot_of, summary_of
+from metamob_bayes.models.result import Model
 from metamob_bayes.models.risk import FirstStage
 from metamob_bayes.numerics.buckets import padded
 from metamob_bayes.numerics.compilation import find_device
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Tabled:
+class Tabled(Displayed):
     """A result whose main part is a table."""
 
     _table: pd.DataFrame
@@ -28,13 +29,6 @@ class Tabled:
     @property
     def table(self) -> pd.DataFrame:
         return self._table.copy()
-
-    def __repr__(self) -> str:
-        return summary_of(self)
-
-    def plot(self, ax: Any = None) -> Any:
-        """Draw it on matplotlib axes, which are returned."""
-        return plot_of(self, ax)
 
 
 def require_fit(function: str, fit: object) -> None:

@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 import pandas as pd
 
 from metamob_bayes.data import Coding, LeftOut
+from metamob_bayes.display import plot_of, summary_of
 from metamob_bayes.families import Family
-from metamob_bayes.models.result import plot_of, summary_of
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,19 +3,19 @@
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from metamob_bayes.data import IPD, Coding, Imputations, Sample
 from metamob_bayes.data.columns import Floats
+from metamob_bayes.display import Displayed
 from metamob_bayes.engine.validation.outcomes import Indices, total_by
 from metamob_bayes.errors import FitError, InputError
 from metamob_bayes.models.arguments import require_batch, require_choice, require_number
 from metamob_bayes.models.completed import completed_sample
 from metamob_bayes.models.nodes import Node
-from metamob_bayes.models.result import plot_of, summary_of
 from metamob_bayes.models.tree import Tree
 from metamob_bayes.numerics.batches import attempt_replicates, stream
 from metamob_bayes.workflows.screening.chain import ScreenedTree
@@ -29,7 +29,7 @@ from metamob_bayes.workflows.validation.replicates import (
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Stability:
+class Stability(Displayed):
     """The result of `stability`. Shares are of the resamples that could be fitted."""
 
     tree: Tree
@@ -84,13 +84,6 @@ class Stability:
         size = total_by(place, weight, len(table))
         overlap = total_by(place, weight * people["overlap"], len(table)) / np.where(size > 0, size, np.nan)
         return table.assign(together=np.diag(self._together), overlap=overlap)
-
-    def plot(self, ax: Any = None) -> Any:
-        """Draw how often each variable is chosen, on matplotlib axes, which are returned."""
-        return plot_of(self, ax)
-
-    def __repr__(self) -> str:
-        return summary_of(self)
 
 
 class _Regrown(NamedTuple):

@@ -1,6 +1,5 @@
 """The result of a simulation study."""
 
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,8 +7,8 @@ from typing import Any
 import pandas as pd
 
 from metamob_bayes.data.columns import as_names
+from metamob_bayes.display import plot_of, summary_of
 from metamob_bayes.models.arguments import require_choice
-from metamob_bayes.models.result import summary_of
 from metamob_bayes.workflows.study.scoring import Scores
 
 METRICS = Scores._fields
@@ -68,13 +67,7 @@ class Study:
         self, ax: Any = None, metric: str | None = None, x: str | None = None, where: str | None = None
     ) -> Any:
         """Draw a `metric` of each method against the argument `x`, pooled over the settings that pass `where`."""
-        return draw_study(self, ax, metric, x, where)
+        return plot_of(self, ax, metric=metric, x=x, where=where)
 
     def __repr__(self) -> str:
         return summary_of(self)
-
-
-@functools.singledispatch
-def draw_study(study: object, ax: Any, metric: str | None, x: str | None, where: str | None) -> Any:
-    """The report layer registers the drawing, since it comes after this one."""
-    raise NotImplementedError

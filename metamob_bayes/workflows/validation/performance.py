@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from metamob_bayes.data.columns import Floats
+from metamob_bayes.display import plot_of
 from metamob_bayes.engine.validation.combining import over_imputations, weighted_mean
 from metamob_bayes.engine.validation.measures import calibration_groups, measure, names_of
 from metamob_bayes.engine.validation.outcomes import Forecast
 from metamob_bayes.errors import InputError
 from metamob_bayes.models.arguments import require_number
-from metamob_bayes.models.result import as_count, plot_of
+from metamob_bayes.models.result import as_count
 from metamob_bayes.numerics.batches import run_replicates
 from metamob_bayes.workflows.validation.by_trial import ByTrial, summarise_trials
 from metamob_bayes.workflows.validation.new_people import new_people, tables_of
@@ -37,7 +38,6 @@ class Performance(Result):
     _trials: ByTrial
     _calibration: pd.DataFrame
     _benefit_calibration: pd.DataFrame
-    _of_benefit: bool = False
 
     @property
     def performance(self) -> pd.DataFrame:
@@ -68,7 +68,7 @@ class Performance(Result):
         """Draw `calibration`, or `benefit_calibration`, on matplotlib axes, which are returned."""
         if benefit and self._benefit_calibration.empty:
             raise InputError("Benefit was not measured: see the notes. Leave benefit= out.")
-        return plot_of(replace(self, _of_benefit=benefit), ax)
+        return plot_of(self, ax, benefit=benefit)
 
 
 def performance(

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from metamob_bayes.data.columns import Floats, listing
+from metamob_bayes.display import Displayed
 from metamob_bayes.engine.validation.combining import over_imputations
 from metamob_bayes.engine.validation.outcomes import censoring_factor
 from metamob_bayes.models.explained import pooled_r_squared
-from metamob_bayes.models.result import plot_of, summary_of
 from metamob_bayes.workflows.validation.people import Fitted, People, Target
 
 _EDGE = 1e-12
@@ -26,7 +26,7 @@ WHY_UNDEFINED = {
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Result:
+class Result(Displayed):
     """Tables are copied on each access, so changing one changes nothing else."""
 
     fit: Fitted
@@ -38,13 +38,6 @@ class Result:
     def horizon(self) -> float | None:
         """For survival, the time by which events are counted."""
         return self._target.time
-
-    def __repr__(self) -> str:
-        return summary_of(self)
-
-    def plot(self, ax: Any = None) -> Any:
-        """Draw the main result on matplotlib axes, which are returned."""
-        return plot_of(self, ax)
 
 
 def scale_of(name: str) -> str:

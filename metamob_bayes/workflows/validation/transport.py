@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from metamob_bayes.data.columns import Floats, listing
+from metamob_bayes.display import plot_of
 from metamob_bayes.engine.validation.measures import names_of
 from metamob_bayes.engine.validation.outcomes import Forecast
 from metamob_bayes.errors import InputError
 from metamob_bayes.models.arguments import require_batch, require_choice
-from metamob_bayes.models.result import plot_of
 from metamob_bayes.numerics.batches import attempt_replicates
 from metamob_bayes.workflows.validation.by_trial import ByTrial, summarise_trials
 from metamob_bayes.workflows.validation.people import Fitted, People, Target, scorable, source_of
@@ -31,7 +31,6 @@ class LeaveOneTrialOut(Result):
     """The trials without which the model could not be fitted, each with the reason."""
     _trials: ByTrial
     _predictions: pd.DataFrame
-    _plotted: str = "r2"
 
     @property
     def performance(self) -> pd.DataFrame:
@@ -51,7 +50,7 @@ class LeaveOneTrialOut(Result):
     def plot(self, ax: Any = None, measure: str = "r2") -> Any:
         """Draw a forest plot of one measure on matplotlib axes, which are returned."""
         require_choice("measure", measure, list(self._trials.pooled.index))
-        return plot_of(replace(self, _plotted=measure), ax)
+        return plot_of(self, ax, measure=measure)
 
 
 def leave_one_trial_out(
