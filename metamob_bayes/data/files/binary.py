@@ -59,7 +59,7 @@ def read_statistical(path: Path, encoding: str | None, catalog: Path | None) -> 
 
 
 def read_parquet(path: Path) -> Table:
-    from pyarrow import parquet  # type: ignore[import-untyped, unused-ignore]
+    from pyarrow import parquet
 
     with library_errors(path, "a Parquet file"), parquet.ParquetFile(path) as file:
         if file.metadata.num_rows > MAX_ROWS:
@@ -74,7 +74,9 @@ def read_parquet(path: Path) -> Table:
 def _table(path: Path, frame: pd.DataFrame, described: Callable[[str, Stored], Stored]) -> Table:
     blank = np.arange(len(frame))
     for _, column in frame.items():  # noqa: PERF102
-        cells = column.iloc[blank]
+        if not len(blank):
+            break
+        cells = column if len(blank) == len(frame) else column.iloc[blank]
         empty = cells.isna().to_numpy()
         if cells.dtype.kind == "O":
             empty = empty | (cells.astype(str) == "").to_numpy()

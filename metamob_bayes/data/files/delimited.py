@@ -16,20 +16,21 @@ from metamob_bayes.data.files.layout import (
     no_rows,
     refuse_summary,
 )
-from metamob_bayes.data.files.stored import Stored, Table, Text
+from metamob_bayes.data.files.regular import split_if_regular
+from metamob_bayes.data.files.stored import Stored, Table
+from metamob_bayes.data.files.text_cells import TextCells, last_rows, packed
 from metamob_bayes.data.ipd import MAX_ROWS, too_many_rows
 from metamob_bayes.errors import InputError
 
 _DELIMITERS = ",;\t|"
 _ROWS_PER_CHUNK = 2_000
-_JOINER = "\0"
 
 
 def read_text_table(path: Path, encoding: str, expected: Sequence[str]) -> Table:
     """Read the table whose header holds the `expected` column names."""
     try:
         with path.open(encoding=encoding, newline="") as file:
-            return _split(path.name, _text_lines(file), expected)
+            return _split(path, encoding, _text_lines(file), expected)
     except UnicodeError as error:
         raise InputError(
             f"{path.name} is not {encoding.removesuffix('-sig')} text. Save it as UTF-8 (in Excel, 'CSV UTF-8'), "
@@ -42,12 +43,12 @@ def read_text_table(path: Path, encoding: str, expected: Sequence[str]) -> Table
 
 def _text_lines(file: Iterable[str]) -> Iterator[str]:
     for line in file:
-        if _JOINER in line:
+        if "\0" in line:
             raise UnicodeError("a NUL character is a sign of binary data, or of UTF-16")
         yield line
 
 
-def _split(source: str, lines: Iterator[str], expected: Sequence[str]) -> Table:
+def _split(path: Path, encoding: str, lines: Iterator[str], expected: Sequence[str]) -> Table:
     top = list(itertools.islice(lines, HEADER_WITHIN_ROWS))
     start, delimiter = _find_header(top, expected)
     rows = _rows(itertools.chain(top[start:], lines), delimiter, start)
@@ -55,28 +56,28 @@ def _split(source: str, lines: Iterator[str], expected: Sequence[str]) -> Table:
     names = [cell.strip() for cell in header]
     refuse_duplicates([name for name in names if name])
 
-    body = _body(_without_notes(rows, header), header)
-    # Cells are kept joined in chunks: a string object for each would take several times the file's size.
-    columns: list[list[str]] = [[] for _ in names]
-    last: list[list[str]] = []
+    columns = split_if_regular(path, encoding, "".join(top[:start]), names, delimiter)
+    columns = columns or _by_column(_body(_without_notes(rows, header), header), len(names))
+    if len(columns[0].cells) > MAX_ROWS:
+        raise too_many_rows()
+    refuse_summary(last_rows(columns, HEADER_WITHIN_ROWS))
+    kept = {
+        name or f"Unnamed: {position}": column
+        for position, (name, column) in enumerate(zip(names, columns, strict=False))
+        if name or any(column.texts)
+    }
+    return Table(path.name, list(kept), lambda name: Stored(text=kept[name]), delimiter)
+
+
+def _by_column(body: Iterator[list[str]], width: int) -> list[TextCells]:
+    """Row by row is slow, but it can skip what is no data, and name the line of a fault."""
+    chunks = []
     while chunk := list(itertools.islice(body, _ROWS_PER_CHUNK)):
         # Lengths differ only by empty cells at the end of the header or of every row.
-        for column, cells in zip(columns, zip(*chunk, strict=True), strict=False):
-            column.append(_JOINER.join(cells))
-        last = (last + chunk)[-HEADER_WITHIN_ROWS:]
-    if not last:
+        chunks.append([packed(cells) for cells in zip(*chunk, strict=True)][:width])
+    if not chunks:
         raise no_rows()
-    refuse_summary(last)
-    chunks = {
-        name or f"Unnamed: {position}": column
-        for position, (name, column) in enumerate(zip(names, columns, strict=True))
-        if name or any(joined.replace(_JOINER, "").strip() for joined in column)
-    }
-
-    def stored(name: str) -> Stored:
-        return Stored(text=Text.of(_JOINER.join(chunks[name]).split(_JOINER)))
-
-    return Table(source, list(chunks), stored, delimiter)
+    return [TextCells.joined(parts) for parts in zip(*chunks, strict=True)]
 
 
 def _find_header(lines: list[str], expected: Sequence[str]) -> tuple[int, str]:

@@ -7,14 +7,16 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from metamob_bayes.data.columns import Floats
-from metamob_bayes.data.files.decimals import readings_of, settle
+from metamob_bayes.data.columns import Codes, Floats
+from metamob_bayes.data.files.decimals import Readings, readings_of, settle
 from metamob_bayes.data.files.request import USUAL_MISSING, Request, label_key
 from metamob_bayes.data.files.stored import Stored, Table, Text, Values
+from metamob_bayes.data.files.text_cells import TextCells
 from metamob_bayes.data.labels import label_of, number_in
 from metamob_bayes.errors import InputError
 
@@ -33,6 +35,18 @@ class Field:
     categorical: bool = False
     ordinal: bool = False
     order: tuple[str, ...] = ()
+    coded: tuple[Values, Codes] | None = None  # of text: `values` is the first at the second
+
+    @classmethod
+    def of_texts(cls, source: str, texts: list[str | None], codes: Codes, **details: Any) -> Field:
+        table = np.array(texts, object)
+        return cls(source, table[codes], is_text=True, coded=(table, codes), **details)
+
+    def series(self, name: str) -> pd.Series:
+        if self.coded is None:
+            return pd.Series(self.values, name=name)
+        few = pd.Series(self.coded[0])
+        return pd.Series(few.array.take(self.coded[1]), name=name, dtype=few.dtype, copy=False)
 
     @property
     def is_numbers(self) -> bool:
@@ -55,10 +69,12 @@ class Field:
             return self
         text = _spelled(self.values, self.labels)
         codes = sorted({*self.labels, *self.distinct}) if self.labels else []
-        return replace(
-            self,
-            values=np.array([each or None for each in text.texts], object)[text.codes],
-            is_text=True,
+        return Field.of_texts(
+            self.source,
+            [each or None for each in text.texts],
+            text.codes,
+            labels=self.labels,
+            ordinal=self.ordinal,
             categorical=self.categorical or bool(self.labels),
             order=tuple(self.labels.get(code, label_of(code)) for code in codes),
         )
@@ -69,7 +85,7 @@ def fields_of(table: Table, source: str, names: dict[str, str], request: Request
 
     `names` maps each wanted column's name in the result to its name in the file.
     """
-    fields, unsettled, readings = {}, {}, {}
+    fields, natives, readings = {}, {}, {}
     for name, stored_name in names.items():
         stored = _recoded(table.column(stored_name), name, request)
         if stored.other is not None:
@@ -78,20 +94,30 @@ def fields_of(table: Table, source: str, names: dict[str, str], request: Request
             fields[name] = _trials(source, name, stored, request)
         elif stored.text is None:
             fields[name] = _numbers(source, name, stored, request)
+        elif _may_be_numbers(name, stored, request) and (found := _readings(name, stored.text, request)):
+            readings[name], natives[name] = found, stored.numbers
         else:
-            marks = _marks(name, stored.text, request)
-            is_label = request.wants_labels(name) or name == request.roles.treatment or stored.categorical
-            if not is_label or (name in request.numeric and name != request.roles.treatment):
-                cells = ["" if cell.casefold() in marks else cell for cell in stored.text.texts]
-                if found := readings_of(cells, request.decimal or ".,"):
-                    readings[name], unsettled[name] = found, (stored.numbers, stored.text.codes)
-                    continue
-            fields[name] = _text(source, stored, marks)
-    for name, per_text in settle(readings, table.delimiter).items():
-        native, codes = unsettled[name]
-        numbers = per_text[codes] if native is None else np.where(np.isnan(native), per_text[codes], native)
+            fields[name] = _text(source, stored, _marks(name, stored.text, request))
+    for name, written in settle(readings, table.delimiter).items():
+        native = natives[name]
+        numbers = written if native is None else np.where(np.isnan(native), written, native)
         fields[name] = _numbers(source, name, Stored(numbers), request)
     return {name: fields[name] for name in names}
+
+
+def _may_be_numbers(name: str, stored: Stored, request: Request) -> bool:
+    is_label = request.wants_labels(name) or stored.categorical
+    return name != request.roles.treatment and (name in request.numeric or not is_label)
+
+
+def _readings(name: str, text: Text, request: Request) -> Readings | None:
+    """By row."""
+    decimal = request.decimal or ".,"
+    if isinstance(text, TextCells) and (found := text.plain_readings(decimal, _marks(name, None, request))):
+        return found
+    marks = _marks(name, text, request)
+    found = readings_of(["" if cell.casefold() in marks else cell for cell in text.texts], decimal)
+    return found and replace(found, by_mark={mark: each[text.codes] for mark, each in found.by_mark.items()})
 
 
 def _marks(name: str, text: Text | None, request: Request) -> frozenset[str]:
@@ -102,6 +128,8 @@ def _marks(name: str, text: Text | None, request: Request) -> frozenset[str]:
 
 def _recoded(stored: Stored, name: str, request: Request) -> Stored:
     # Two codes with one label are still two groups.
+    if not stored.labels and name not in request.recode:
+        return stored
     uses = Counter(map(label_key, stored.labels.values()))
     marks = _marks(name, None, request)
     labels = {
@@ -165,7 +193,7 @@ def _numbers(source: str, name: str, stored: Stored, request: Request) -> Field:
 def _spelled(numbers: Floats, labels: dict[float, str]) -> Text:
     codes, distinct = pd.factorize(numbers)
     texts = [labels.get(number) or label_of(number) for number in distinct.tolist()]
-    return Text(codes % (len(texts) + 1), [*texts, ""])
+    return Text.with_blanks(codes, texts)
 
 
 def _all_text(stored: Stored) -> Text:
@@ -186,9 +214,11 @@ def _text(source: str, stored: Stored, marks: frozenset[str]) -> Field:
         return text if text and label_key(text) not in marks else None
 
     text = _all_text(stored)
-    values = np.array([cleaned(cell) for cell in text.texts], object)[text.codes]
     order = tuple(level for level in map(cleaned, stored.order) if level)
-    return Field(source, values, True, categorical=stored.categorical, ordinal=stored.ordinal, order=order)
+    texts = [cleaned(cell) for cell in text.texts]
+    return Field.of_texts(
+        source, texts, text.codes, categorical=stored.categorical, ordinal=stored.ordinal, order=order
+    )
 
 
 def _trials(source: str, name: str, stored: Stored, request: Request) -> Field:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from metamob_bayes.data.coding import learn_coding
-from metamob_bayes.data.columns import listing
+from metamob_bayes.data.columns import Floats, listing
 from metamob_bayes.data.files.fields import Field
 from metamob_bayes.data.files.request import Request, label_key
 from metamob_bayes.data.labels import cells_of, label_of, match_labels, number_in
@@ -19,6 +19,7 @@ from metamob_bayes.errors import InputError
 
 # Beyond this many labels in a file, they are names of people or places, which files need not share.
 _FEW_LEVELS = 10
+_FIRST_ROWS = 100
 
 
 def join(name: str, fields: list[Field], request: Request) -> pd.Series:
@@ -128,11 +129,15 @@ def _disagreement(name: str, first: Field, second: Field, request: Request) -> I
 def _stacked(name: str, fields: list[Field]) -> pd.Series:
     if all(field.is_numbers for field in fields):
         numbers = np.concatenate([field.values for field in fields])
-        is_whole = np.all((np.abs(numbers) < 2**53) & (numbers == np.floor(numbers)))
+        is_whole = _are_whole(numbers[:_FIRST_ROWS]) and _are_whole(numbers)
         return pd.Series(numbers.astype(np.int64) if is_whole else numbers, name=name, copy=False)
     if len(fields) == 1:
-        return pd.Series(fields[0].values, name=name)
+        return fields[0].series(name)
     return pd.Series(np.concatenate([pd.Series(f.values).to_numpy(dtype=object) for f in fields]), name=name)
+
+
+def _are_whole(numbers: Floats) -> bool:
+    return bool((numbers == np.floor(numbers)).all() and np.abs(numbers).max() < 2**53)
 
 
 def _ordered(column: pd.Series, levels: Iterable[str]) -> pd.Series:

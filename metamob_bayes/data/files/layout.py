@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from metamob_bayes.errors import InputError
 
@@ -25,13 +26,13 @@ def header_score(cells: Iterable[str], wanted: set[str]) -> tuple[int, int]:
 
 def is_note(row: Sequence[object]) -> bool:
     """A phrase alone in its row."""
-    filled = _filled(row)
+    filled = list(_filled(row))
     return len(filled) == 1 and isinstance(filled[0], str) and _NOTE.fullmatch(filled[0].strip()) is not None
 
 
 def refuse_summary(last_rows: Sequence[Sequence[object]]) -> None:
     """A row of totals would pass for one more person. A label that several rows share is no such row."""
-    first = [str(cells[0]).strip() for row in last_rows if (cells := _filled(row))]
+    first = [str(cell).strip() for row in last_rows for cell in itertools.islice(_filled(row), 1)]
     if first and _SUMMARY.fullmatch(first[-1]) and first.count(first[-1]) == 1:
         raise InputError(
             f"The last row starts with {first[-1]!r}, so it looks like a summary and not a participant. "
@@ -43,5 +44,5 @@ def no_rows() -> InputError:
     return InputError("The file is empty below its header. Give one row for each participant.")
 
 
-def _filled(row: Sequence[object]) -> list[object]:
-    return [cell for cell in row if cell is not None and str(cell).strip()]
+def _filled(row: Sequence[object]) -> Iterator[object]:
+    return (cell for cell in row if cell is not None and str(cell).strip())

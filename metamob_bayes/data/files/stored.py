@@ -21,17 +21,29 @@ Values = NDArray[Any]
 _NUMBERS = {float, int, Decimal, np.float64, np.int64, type(None)}
 
 
-@dataclass(frozen=True, eq=False)
 class Text:
     """Each row's position among the texts, so that work in Python is per value and not per row."""
 
-    codes: Codes
-    texts: list[str]
+    def __init__(self, codes: Codes, texts: list[str]) -> None:
+        self._coded = codes, texts
+
+    @property
+    def codes(self) -> Codes:
+        return self._coded[0]
+
+    @property
+    def texts(self) -> list[str]:
+        return self._coded[1]
 
     @classmethod
     def of(cls, cells: Sequence[str] | Values) -> Text:
         codes, texts = pd.factorize(np.asarray(cells, dtype=object))
         return cls(codes, [text.strip() for text in texts])
+
+    @classmethod
+    def with_blanks(cls, codes: Values, texts: list[str]) -> Text:
+        """From pandas' codes, in which -1 is missing."""
+        return cls(np.where(codes < 0, len(texts), codes), [*texts, ""])
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +88,7 @@ def stored_cells(cells: Sequence[Any] | Values) -> Stored:
 def stored_series(column: pd.Series) -> Stored:
     if isinstance(column.dtype, pd.CategoricalDtype):
         levels, ordered = [str(level).strip() for level in column.cat.categories], bool(column.cat.ordered)
-        text = Text((column.cat.codes.to_numpy(int) % (len(levels) + 1)).astype(np.intp), [*levels, ""])
+        text = Text.with_blanks(column.cat.codes.to_numpy(np.intp), levels)
         return Stored(text=text, categorical=True, ordinal=ordered, order=tuple(levels) * ordered)
     if column.dtype == np.float32:
         return Stored(numbers=as_typed(column.to_numpy(np.float64)))
@@ -86,7 +98,7 @@ def stored_series(column: pd.Series) -> Stored:
         return Stored(other=column.to_numpy())
     if isinstance(column.dtype, pd.StringDtype):
         codes, texts = pd.factorize(column)
-        return Stored(text=Text(codes % (len(texts) + 1), [*map(str.strip, texts.tolist()), ""]))
+        return Stored(text=Text.with_blanks(codes, [*map(str.strip, texts.tolist())]))
     cells = column.to_numpy(dtype=object, copy=True)
     cells[column.isna().to_numpy()] = None
     return stored_cells(cells)
