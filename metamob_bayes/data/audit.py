@@ -20,6 +20,7 @@ from metamob_bayes.data.flags import (
     flag_location,
     flag_outcome_sd,
     flag_scale,
+    flag_spellings,
     flag_trials,
     flag_two_codes,
     is_code,
@@ -31,6 +32,9 @@ from metamob_bayes.data.roles import Roles
 from metamob_bayes.data.summaries import Spread, balance_by_trial, spread_by_trial
 from metamob_bayes.display import plot_of
 from metamob_bayes.errors import InputError
+
+_FEWEST_PEOPLE = 4
+"""Two in each arm are the least that can show any variation."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -88,6 +92,8 @@ def audit_table(coded: CodedTable, roles: Roles, arms: Arms) -> Audit:
         flags += _code_flags(roles.outcome, suspect_codes(outcome), outcome, trial, names)
         if np.isin(outcome[~np.isnan(outcome)], (0, 1, 2)).all():
             flags += flag_two_codes(roles.outcome, names, spreads[roles.outcome])
+    for name in (roles.trial, roles.treatment):
+        flags += flag_spellings(coded.frame[name])
     if len(arms.treated_labels) > 1:
         arm = match_labels(coded.frame[roles.treatment], (arms.control, *arms.treated_labels))
         flags += _label_code_flags(roles.treatment, arm.levels, arm.as_floats()[named], trial, names)
@@ -109,6 +115,7 @@ def audit_table(coded: CodedTable, roles: Roles, arms: Arms) -> Audit:
             spreads[name] = spread
             flags += _number_flags(name, values, spread, trial, names)
         else:
+            flags += flag_spellings(coded.frame[name])
             flags += flag_labels(coding, names, values, trial)
             flags += _label_code_flags(name, coding.levels, values, trial, names)
 
@@ -153,6 +160,12 @@ def _design_flags(coded: CodedTable, roles: Roles, trials: pd.DataFrame, outcome
     yield from flag_trials(
         "one-arm", roles.treatment, names, observed & ~(arms.lowest < arms.highest), finding
     )
+
+    finding = (
+        f"fewer than {_FEWEST_PEOPLE} people have outcomes, which adds next to nothing. "
+        "Check that this is no mistyped name; if not, small centres can be merged."
+    )
+    yield from flag_trials("tiny", roles.trial, names, observed & (outcome.count < _FEWEST_PEOPLE), finding)
 
     if coded.outcome.family == "gaussian":
         yield from flag_outcome_sd(roles.outcome, names, outcome)

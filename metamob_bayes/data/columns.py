@@ -34,10 +34,9 @@ def shortened(text: str, width: int = 60) -> str:
 
 
 def with_text_names(frame: pd.DataFrame) -> pd.DataFrame:
-    names = frame.columns.tolist()
-    if all(isinstance(name, str) for name in names):
+    if frame.columns.inferred_type == "string" and not frame.columns.hasnans:
         return frame
-    return frame.set_axis([str(name) for name in names], axis="columns")
+    return frame.set_axis([str(name) for name in frame.columns], axis="columns")
 
 
 def refuse_duplicates(names: Sequence[str]) -> None:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from metamob_bayes.data.coding import Coding
 from metamob_bayes.data.columns import Codes, Floats, Mask, listing
-from metamob_bayes.data.labels import number_in
+from metamob_bayes.data.labels import cells_of, label_of, number_in
 from metamob_bayes.data.summaries import Spread
 
 _ENOUGH_ROWS = 10
@@ -146,6 +146,23 @@ def flag_labels(coding: Coding, trials: tuple[str, ...], values: Floats, trial: 
             (trials[one], trials[other]),
             f"{coding.name!r} has {shown[0]} in trial {trials[one]!r} but {shown[1]} in {trials[other]!r}. "
             "If these are the same groups, give them the same labels (recode= of read_ipd).",
+        )
+
+
+def flag_spellings(column: pd.Series) -> Iterator[Flag]:
+    """`IPD.frame` shows labels as they were written, and case can matter, as in the genotypes AA and aa."""
+    if column.dtype.kind in "biuf":
+        return
+    spellings: dict[str, set[str]] = {}
+    for label in map(label_of, cells_of(column).values):
+        spellings.setdefault(label.casefold(), set()).add(label)
+    if merged := next((sorted(each) for each in spellings.values() if len(each) > 1), None):
+        yield Flag(
+            "merged-labels",
+            str(column.name),
+            (),
+            f"{column.name!r} has {listing(merged)}, which differ only in case and so count as one label. "
+            "If they are different groups, rename them.",
         )
 
 

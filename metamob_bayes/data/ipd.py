@@ -77,7 +77,7 @@ class IPD:
 
     @property
     def frame(self) -> pd.DataFrame:
-        """A fresh copy of the table."""
+        """A fresh copy of the table, with labels as they were written. `audit` says which count as one."""
         return self._coded.frame.copy()
 
     @property
@@ -143,11 +143,12 @@ def _snapshot(frame: pd.DataFrame, roles: Roles) -> pd.DataFrame:
     if len(frame) == 0:
         raise InputError("The data are empty: they have no rows. Give one row for each participant.")
     frame = with_text_names(frame)
-    names = frame.columns.tolist()
-    refuse_duplicates(names)
+    names = frame.columns
+    if not names.is_unique:
+        refuse_duplicates(names.tolist())
     for name in roles.by_column():
         if name not in names:
-            raise unknown_column(name, names)
+            raise unknown_column(name, names.tolist())
     return frame.copy()
 
 

@@ -44,15 +44,17 @@ class Labels(NamedTuple):
 
     def spread(self, per_level: Sequence[float] | Floats) -> Floats:
         """Each row's number, given each level's; NaN where the label is missing."""
-        numbers: Floats = np.append(per_level, np.nan)[self.codes]
+        numbers: Floats = np.array([*per_level, np.nan]).take(self.codes)
         return numbers
 
     def as_floats(self) -> Floats:
-        return self.spread(np.arange(len(self.levels), dtype=np.float64))
+        return self.spread(range(len(self.levels)))
 
 
 def label_of(value: object) -> str:
     """1, 1.0, "1.0" and " 1" all give "1", while "01" stays. A blank gives "", which means missing."""
+    if type(value) is int:
+        return str(value)
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
     text = unicodedata.normalize("NFC", str(value).strip())
@@ -78,7 +80,10 @@ def cells_of(column: pd.Series) -> Cells:
     try:
         if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biufO":
             codes, values = pd.factorize(column.to_numpy())
-            return Cells(column, codes, list(values))
+            return Cells(column, codes, values.tolist() if values.dtype.kind in "iu" else list(values))
+        if isinstance(column.dtype, pd.StringDtype):  # without the Index that pd.factorize would build
+            codes, texts = column.array.factorize()
+            return Cells(column, codes, np.asarray(texts, object).tolist())
         codes, index = pd.factorize(column, sort=is_ordered(column))
     except TypeError as error:
         raise InputError(
@@ -106,7 +111,7 @@ def labels_of(cells: Cells, limit: int, advice: str, *, keep_order: bool = False
     order = list(spellings) if keep_order else _sorted(list(spellings))
     position = {key: code for code, key in enumerate(order)}
     recoded = np.array([*(position.get(key, MISSING) for key in keys), MISSING], dtype=np.intp)
-    return Labels(recoded[cells.codes], tuple(_most_frequent(spellings[key]) for key in order))
+    return Labels(recoded.take(cells.codes), tuple(_most_frequent(spellings[key]) for key in order))
 
 
 def _sorted(keys: list[str]) -> list[str]:

@@ -82,23 +82,28 @@ def select(ipd: IPD, required: Sequence[str] = (), optional: Sequence[str] = ())
     for rows in ruled_out.values():
         keep &= ~rows
     trial, trials = coded.trial.codes, Coding(roles.trial, "categorical", coded.trial.levels)
+
+    def kept(column: Floats) -> Floats:
+        return column.take(positions) if ruled_out else column.copy()
+
     if ruled_out:
+        positions = np.flatnonzero(keep)
         _refuse_lost_trials(coded, roles, ruled_out, keep)
-        trials, recoded = without_unused_levels(trials, coded.trial.as_floats()[keep])
+        trials, recoded = without_unused_levels(trials, kept(coded.trial.as_floats()))
         trial = recoded.astype(np.intp)
         for name, coding in codings.items():
-            codings[name], values[name] = without_unused_levels(coding, values[name][keep])
+            codings[name], values[name] = without_unused_levels(coding, kept(values[name]))
 
     sample = Sample(
         kept=keep,
         trial=trial.astype(np.int32),
         trials=trials,
-        treated=coded.treated[keep],
-        outcome=coded.outcome.values[keep],
-        event=None if coded.outcome.event is None else coded.outcome.event[keep],
-        last_share=None if coded.outcome.last_share is None else coded.outcome.last_share[keep],
-        weight=coded.weight[keep],
-        offset=sum((term[keep] for term in coded.offset_terms.values()), np.zeros(len(trial))),
+        treated=kept(coded.treated),
+        outcome=kept(coded.outcome.values),
+        event=None if coded.outcome.event is None else kept(coded.outcome.event),
+        last_share=None if coded.outcome.last_share is None else kept(coded.outcome.last_share),
+        weight=kept(coded.weight),
+        offset=sum(map(kept, coded.offset_terms.values()), np.zeros(len(trial))),
         codings=codings,
         values=values,
         left_out=_left_out(coded.trial, ruled_out, keep),

@@ -237,6 +237,8 @@ def fit_notes(fit: Model) -> list[str]:
 
 def _data_warnings(fit: Model) -> list[str]:
     """The audit's findings that would mislead this fit."""
-    kinds = {"missing-code", "scale"} | ({"outcome-sd"} if fit.options["residual"] == "common" else set())
+    kinds = {"missing-code", "scale", "merged-labels"} | (
+        {"outcome-sd"} if fit.options["residual"] == "common" else set()
+    )
     flags = fit.ipd.audit(list(fit._sample.codings)).flags
     return [f"Check the data. {flag.message}" for flag in flags if flag.kind in kinds]

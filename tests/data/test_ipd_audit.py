@@ -116,3 +116,17 @@ def test_sound_columns_raise_no_alarm(frame):
     frame["admissions"] = np.append(np.minimum(rng.poisson(1, 399), 5), 9)
     frame["marker"] = rng.lognormal(0.3 * trial, 0.7)
     assert findings(frame) == set()
+
+
+def test_a_trial_of_two_is_flagged(frame):
+    frame.loc[:1, "trial"] = "aa"
+    assert findings(frame) == {("tiny", "trial", ("aa",))}
+
+
+def test_labels_that_differ_only_in_case_are_flagged_and_kept_as_written(frame):
+    frame["genotype"] = np.resize(["AA", "Aa", "aa"], len(frame))
+    frame.loc[0, "trial"] = "A"
+    assert findings(frame) == {("merged-labels", "genotype", ()), ("merged-labels", "trial", ())}
+    ipd = IPD(frame, **ROLES)
+    assert "'AA', 'Aa', 'aa'" in repr(ipd.audit())
+    pd.testing.assert_frame_equal(ipd.frame, frame)

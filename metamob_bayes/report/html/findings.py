@@ -13,7 +13,7 @@ from metamob_bayes.report.html.rule_finding import rule_finding
 from metamob_bayes.report.html.words import Words, cell, clear_sign, plain_rule
 from metamob_bayes.workflows.analysis.result import STEPS, Analysis
 
-_SUSPECT = ("missing-code", "scale", "outcome-sd", "constant-outcome")
+_SUSPECT = ("missing-code", "scale", "outcome-sd", "constant-outcome", "merged-labels")
 _MOST_SUBGROUPS = 6
 
 
