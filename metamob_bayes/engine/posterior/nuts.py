@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from metamob_bayes.engine.posterior.density import draw_at, potential
+from metamob_bayes.engine.posterior.keys import SPLITMIX
 from metamob_bayes.engine.posterior.target import Draw, Form, System, Target
 from metamob_bayes.numerics.arrays import repeat, take
 
@@ -17,6 +18,9 @@ MAX_DEPTH = 10
 
 class Chain(NamedTuple):
     position: Array
+    # A new chain's is infinite. Warm-up then accepts its first step, which spares the program a second gradient.
+    potential: Array
+    gradient: Array
     step_size: Array
     inverse_mass: Array
 
@@ -63,7 +67,7 @@ def advance(
     energy = jax.jit(functools.partial(potential, form, target))
     start, transition = hmc(potential_fn_gen=lambda system: functools.partial(energy, system), algo="NUTS")
     state = start(
-        ParamInfo(chain.position, jnp.zeros(()), jnp.zeros_like(chain.position)),
+        ParamInfo(chain.position, chain.potential, chain.gradient),
         STRETCH,
         step_size=chain.step_size,
         inverse_mass_matrix=chain.inverse_mass,
@@ -71,23 +75,21 @@ def advance(
         max_tree_depth=MAX_DEPTH,
         trajectory_length=None,
         model_args=(None,),
-        rng_key=jax.random.key(course.seed),
+        rng_key=jax.random.key(course.seed, impl=SPLITMIX),
     )
     state = state._replace(i=state.i + jnp.where(course.adapting, 0, STRETCH))
 
     def one_draw(state: Any, inputs: Any) -> tuple[Any, Any]:
         system = system_at(systems, inputs[0])
-        value, gradient = jax.value_and_grad(energy, 1)(system, state.z)
+        if len(systems.cross) > 1:
+            value, gradient = jax.value_and_grad(energy, 1)(system, state.z)
+            state = state._replace(potential_energy=value, z_grad=gradient)
 
         def move(_: Array, before: Any) -> Any:
             after = transition(before, (system,))
             return after._replace(diverging=after.diverging | before.diverging)
 
-        state = repeat(
-            course.transitions,
-            move,
-            state._replace(potential_energy=value, z_grad=gradient, diverging=jnp.bool_(False)),
-        )
+        state = repeat(course.transitions, move, state._replace(diverging=jnp.bool_(False)))
         statistics = Statistics(
             state.diverging,
             state.energy,
@@ -100,8 +102,5 @@ def advance(
 
     inputs: Any = jnp.arange(STRETCH), exact
     state, (draws, statistics) = lax.scan(one_draw, state, inputs)
-    return (
-        Chain(state.z, state.adapt_state.step_size, state.adapt_state.inverse_mass_matrix),
-        draws,
-        statistics,
-    )
+    tuning = state.adapt_state.step_size, state.adapt_state.inverse_mass_matrix
+    return Chain(state.z, state.potential_energy, state.z_grad, *tuning), draws, statistics

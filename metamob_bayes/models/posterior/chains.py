@@ -72,7 +72,7 @@ def _nuts(problem: Problem, settings: Settings, target_accept: float) -> tuple[D
 
     def walk(number: int) -> Iterator[None]:
         random = stream(settings.seed, *settings.key, number)
-        chain = cast("Any", Chain)(random.uniform(-1, 1, size), 0.3, np.ones(size))
+        chain = cast("Any", Chain)(random.uniform(-1, 1, size), np.inf, np.zeros(size), 0.3, np.ones(size))
         for stretch in range(-warming, _stretches(settings.draws)):
             course = cast("Any", Course)(
                 stretch < 0, target_accept, 1 if stretch < 0 else transitions, random.integers(2**62)
