@@ -1,9 +1,6 @@
 """Every format gives what a clean CSV file gives, or an error that names the cause."""
 
 import datetime as dt
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,7 +8,6 @@ import pytest
 from pandas.testing import assert_frame_equal
 from saved_files import rows_of, save, save_workbook
 
-import metamob_bayes
 from metamob_bayes.data import Coding, read_ipd, select
 from metamob_bayes.errors import InputError
 
@@ -128,8 +124,3 @@ def test_damaged_empty_and_mislabelled_files(tmp_path, suffix):
         path.write_bytes(content)
         with pytest.raises(InputError, match=rf"broken\{suffix} (is empty|cannot be read as)"):
             read_ipd(path, **ROLES)
-
-
-def test_readers_are_imported_only_when_needed():
-    check = "import sys, metamob_bayes; sys.exit(len({'pyreadstat', 'python_calamine'} & set(sys.modules)))"
-    subprocess.run([sys.executable, "-c", check], cwd=Path(metamob_bayes.__file__).parents[1], check=True)

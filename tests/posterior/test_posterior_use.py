@@ -13,7 +13,7 @@ from trials import four_trials, ipd_of
 
 import metamob_bayes as mb
 from benchmarks import posterior_checks
-from metamob_bayes.models.posterior import result
+from metamob_bayes.models.posterior import for_arviz
 
 mpl.use("Agg")
 with warnings.catch_warnings():
@@ -75,7 +75,7 @@ def test_arviz_summarises_plots_and_cross_validates(post):
 
 
 def test_too_many_rows_for_arviz_are_named_with_the_way_forward(post, monkeypatch):
-    monkeypatch.setattr(result, "MAX_POINTWISE", 500_000)
+    monkeypatch.setattr(for_arviz, "MAX_POINTWISE", 500_000)
     with pytest.raises(mb.InputError, match="thin=4"):
         post.to_arviz()
     assert post.to_arviz(thin=4).log_likelihood["outcome"].shape == (4, 250, 400)
@@ -103,7 +103,7 @@ def test_units_and_weights_change_only_what_they_should(post):
 
 def test_a_trees_subgroups_keep_their_order():
     tree = mb.metamob(ipd_of(four_trials()), ["x", "z"])
-    post = mb.posterior(tree)
+    post = mb.posterior(tree, draws=4000)  # With the default, a limit has a Monte Carlo error of 0.02.
     assert len(post.subgroups) > 1
     assert post.subgroups["rule"].equals(tree.subgroups["rule"])
     np.testing.assert_allclose(

@@ -13,7 +13,7 @@ from metamob_bayes.data.imputations import impute_again
 from metamob_bayes.data.labels import label_of
 from metamob_bayes.engine.imputation.chain import run_chain
 from metamob_bayes.errors import FitError, InputError
-from metamob_bayes.models.arguments import require_number
+from metamob_bayes.models.arguments import require_batch, require_number
 from metamob_bayes.models.imputation.layout import lay_out
 from metamob_bayes.models.imputation.ordering import in_order
 from metamob_bayes.models.imputation.variables import People, Variable, people_of, variables_of
@@ -50,10 +50,8 @@ def impute(
             "Name the roles first: IPD(frame, trial=..., treatment=..., outcome=...)."
         )
     require_number("m", m, 2, MAX_IMPUTATIONS, whole=True)
-    require_number("seed", seed, 0, whole=True)
     require_number("cycles", cycles, 1, MAX_CYCLES, whole=True)
-    if workers is not None:
-        require_number("workers", workers, 1, whole=True)
+    require_batch(seed, workers)
     m, seed, cycles = int(m), int(seed), int(cycles)
     names = tuple(name for name in as_names(columns) if name not in ipd.roles.by_column())
     people = people_of(ipd)

@@ -1,6 +1,6 @@
 """Whether draws can be trusted: R-hat and effective sample sizes as Vehtari et al. (2021) define them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -73,3 +73,15 @@ def faults(checks: Mapping[str, float], standard: Standard) -> list[str]:
     if checks.get("pareto_k", 0) > HEAVY_TAIL:
         found.append(f"Pareto k is {checks['pareto_k']:.2f}")
     return found
+
+
+def all_faults(checks: Sequence[Mapping[str, float]]) -> list[str]:
+    """Of the only run, or of the first imputation that has any."""
+    if len(checks) == 1:
+        return faults(checks[0], ALONE)
+    failed = {index: found for index, own in enumerate(checks) if (found := faults(own, IN_A_MIXTURE))}
+    return [
+        f"in imputation {index} (one of {len(failed)} that failed a check), {fault}"
+        for index in list(failed)[:1]
+        for fault in failed[index]
+    ]

@@ -6,9 +6,16 @@ import numpy as np
 import pandas as pd
 
 from metamob_bayes.data.columns import Floats
-from metamob_bayes.models.posterior.pointwise import Pointwise
+from metamob_bayes.errors import InputError
+from metamob_bayes.models.posterior.chains import Settings
+from metamob_bayes.models.posterior.draws import Draws
+from metamob_bayes.models.posterior.pointwise import Pointwise, pointwise_at
 from metamob_bayes.models.posterior.run import Parameters
+from metamob_bayes.models.result import Model
+from metamob_bayes.numerics.batches import stream
 
+MAX_POINTWISE = 100_000_000
+"""Draws times observations, in an ArviZ object. Its two tables of that size take 1.6 GB."""
 _DIMENSIONS = {
     "coefficient": "term",
     "first_stage": "score_term",
@@ -18,7 +25,40 @@ _DIMENSIONS = {
 }
 
 
-def inference_data(
+def least_thinning(fit: Model, draws: Draws) -> int:
+    sample, live = fit._sample, fit._specification.live_periods
+    each = np.searchsorted(live, sample.outcome) if live else np.ones(len(sample.trial))
+    return int(np.ceil(np.ceil(sample.weight) @ each * len(draws.effects) / MAX_POINTWISE))
+
+
+def thinned_data(
+    fit: Model,
+    draws: Draws,
+    parameters: Parameters,
+    statistics: dict[str, Floats],
+    settings: Settings,
+    thin: int,
+    *,
+    by_row: bool,
+) -> Any:
+    if by_row and thin < (least := least_thinning(fit, draws)):
+        raise InputError(
+            f"Draws times rows are past the limit of {MAX_POINTWISE:,}. Use thin={least} or by_row=False."
+        )
+    by_chain = np.arange(settings.chains * settings.draws).reshape(settings.chains, -1)
+    count = settings.draws // thin
+    # Draws are dealt from the imputations in turn, so a stride would skip some of those altogether.
+    which = by_chain[:, slice(0, count * thin, thin) if fit.imputations is None else slice(count)].ravel()
+    return _inference_data(
+        {key: values[which] for key, values in parameters.items()},
+        {name: values[which] for name, values in statistics.items()},
+        pointwise_at(fit, draws, which, stream(settings.seed, 0)) if by_row else None,
+        np.flatnonzero(fit._sample.kept),
+        settings.chains,
+    )
+
+
+def _inference_data(
     parameters: Parameters,
     statistics: dict[str, Floats],
     by_row: Pointwise | None,

@@ -28,7 +28,26 @@ class Pointwise(NamedTuple):
     person: Indices  # [people]: the position among the fitted rows
 
 
-def pointwise(fit: Model, draws: Draws, among: np.ndarray, random: np.random.Generator) -> Pointwise:
+def pointwise_at(fit: Model, draws: Draws, which: Indices, random: np.random.Generator) -> Pointwise:
+    """An imputed outcome is no observation. Each draw sees the covariates of its own imputation."""
+    draws, outcome = draws.part(which), fit.ipd._coded.outcome
+    observed = ~np.isnan(outcome.values + (0 if outcome.event is None else outcome.event))[fit._sample.kept]
+    if fit.imputations is None:
+        return _pointwise(fit, draws, observed, random)
+    owner = which % len(fit.imputations)
+    parts = [
+        _pointwise(fit.per_imputation(index), draws.part(np.flatnonzero(owner == index)), observed, random)
+        for index in np.unique(owner).tolist()
+    ]
+    back = np.argsort(np.argsort(owner, kind="stable"))
+    replicated = [part.replicated for part in parts if part.replicated is not None]
+    return parts[0]._replace(
+        replicated=np.concatenate(replicated)[back] if replicated else None,
+        log_likelihood=np.concatenate([part.log_likelihood for part in parts])[back],
+    )
+
+
+def _pointwise(fit: Model, draws: Draws, among: np.ndarray, random: np.random.Generator) -> Pointwise:
     """For the fitted rows marked in `among`, each in its own trial. Whole weights become repeated people."""
     terms, weight = Terms.of(fit, design_of(fit)), fit._sample.weight
     whole = bool((weight == np.rint(weight)).all())

@@ -1,8 +1,7 @@
-"""A full posterior: its summaries, its diagnostics and its ArviZ object."""
+"""A full posterior, as users see it."""
 
 import functools
 import warnings
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,21 +14,18 @@ from metamob_bayes.display import plot_of, summary_of
 from metamob_bayes.errors import InputError
 from metamob_bayes.models.arguments import require_number
 from metamob_bayes.models.posterior.chains import Settings
-from metamob_bayes.models.posterior.diagnostics import ALONE, IN_A_MIXTURE, faults
-from metamob_bayes.models.posterior.for_arviz import inference_data
+from metamob_bayes.models.posterior.diagnostics import all_faults
+from metamob_bayes.models.posterior.for_arviz import least_thinning, thinned_data
 from metamob_bayes.models.posterior.groups import group_means
-from metamob_bayes.models.posterior.pointwise import Pointwise, pointwise
 from metamob_bayes.models.posterior.predicting import PredictingByDraw
 from metamob_bayes.models.posterior.run import Parameters, label_of
+from metamob_bayes.models.posterior.tables import effect_table, summary_table, with_absolute
 from metamob_bayes.models.predictor import Indices
 from metamob_bayes.models.risk import RiskModel
 from metamob_bayes.models.tree import Tree
-from metamob_bayes.numerics.batches import stream
 from metamob_bayes.priors.covariance import CovariancePrior
 from metamob_bayes.priors.shrinkage import Shrinkage
 
-MAX_POINTWISE = 100_000_000
-"""Draws times observations, in an ArviZ object. Its two tables of that size take 1.6 GB."""
 _VARIATION = ("tau0", "tau1", "rho", "sigma")
 
 
@@ -79,21 +75,21 @@ class Posterior(PredictingByDraw):
     @property
     def coefficients(self) -> pd.DataFrame:
         """The rows of the fit's table. `se` is the posterior SD."""
-        return _summary(self._labelled("coefficient"))
+        return summary_table(self._labelled("coefficient"))
 
     @property
     def first_stage(self) -> pd.DataFrame:
         """For a risk model, the coefficients of its score."""
         if not (draws := self._labelled("first_stage")):
             raise InputError("Only the posterior of a risk model has a first stage. Use coefficients.")
-        return _summary(draws)
+        return summary_table(draws)
 
     @property
     def average_effect(self) -> "pd.Series[float]":
         """The effect at the average of the moderators, or over the people in a tree's subgroups."""
-        table = self._effect_table({0: self._average_draws})
+        table = effect_table(self.fit, {0: self._average_draws})
         return (
-            self._with_absolute(table, lambda sample: np.zeros(len(sample.trial), np.intp))
+            with_absolute(self.fit, self._draws, table, lambda sample: np.zeros(len(sample.trial), np.intp))
             .iloc[0]
             .rename(None)
         )
@@ -106,11 +102,13 @@ class Posterior(PredictingByDraw):
                 "Only the posterior of a tree has subgroups. Use average_effect or effect_intervals."
             )
         position = np.argsort(tree.root.places)
-        effects = self._with_absolute(
-            self._effect_table(self._labelled("effect")),
+        effects = with_absolute(
+            self.fit,
+            self._draws,
+            effect_table(self.fit, self._labelled("effect")),
             lambda sample: position[tree._places(sample.values, len(sample.trial))],
         )
-        counts, baselines = tree.subgroups, _summary(self._labelled("baseline"))["estimate"]
+        counts, baselines = tree.subgroups, summary_table(self._labelled("baseline"))["estimate"]
         table = pd.concat(
             [counts[["rule", "n"]], effects.set_axis(counts.index), counts[["n_control", "n_treated"]]],
             axis=1,
@@ -132,8 +130,12 @@ class Posterior(PredictingByDraw):
             return np.searchsorted(extent["score_to"].to_numpy()[:-1], score.columns(sample.values)[0])
 
         effects = group_means(fit, self._design, self._draws, stratum_of, len(extent))[0]
-        table = self._effect_table({number: draws[~np.isnan(draws)] for number, draws in enumerate(effects)})
-        return pd.concat([extent, self._with_absolute(table, stratum_of).set_axis(extent.index)], axis=1)
+        table = effect_table(
+            self.fit, {number: draws[~np.isnan(draws)] for number, draws in enumerate(effects)}
+        )
+        return pd.concat(
+            [extent, with_absolute(self.fit, self._draws, table, stratum_of).set_axis(extent.index)], axis=1
+        )
 
     @property
     def trials(self) -> pd.DataFrame:
@@ -142,7 +144,7 @@ class Posterior(PredictingByDraw):
         by_trial = (
             self._average_draws + (shares @ draws.trial_effects[:, draws.set_of(np.arange(len(shares)))]).T
         )
-        table = self._effect_table(dict(zip(trials.levels, by_trial, strict=True)))
+        table = effect_table(self.fit, dict(zip(trials.levels, by_trial, strict=True)))
         return table.rename_axis(trials.name).rename(columns={"effect": "average_effect"})
 
     @property
@@ -150,7 +152,7 @@ class Posterior(PredictingByDraw):
         """The model's tau0, tau1 and rho, by subgroup if they differ; sigma; and a node model's own parameters."""
         draws = {label_of(key): values for key, values in self._parameters.items() if key[0] in _VARIATION}
         draws |= self._labelled("parameter")
-        return _summary(draws).assign(estimate=[np.median(values) for values in draws.values()])
+        return summary_table(draws).assign(estimate=[np.median(values) for values in draws.values()])
 
     @property
     def tau0(self) -> float | None:
@@ -200,81 +202,24 @@ class Posterior(PredictingByDraw):
     @functools.cached_property
     def idata(self) -> Any:
         """For ArviZ. Past the limit of `to_arviz` it lacks the groups by row, with a warning."""
-        if self._least_thinning == 1:
+        if (thin := least_thinning(self.fit, self._draws)) == 1:
             return self.to_arviz()
         warnings.warn(
             f"There are too many rows for idata to hold LOO's and the predictive checks' groups. "
-            f"For those, use to_arviz(thin={self._least_thinning}).",
+            f"For those, use to_arviz(thin={thin}).",
             stacklevel=3,
         )
         return self.to_arviz(by_row=False)
 
     def to_arviz(self, *, thin: int = 1, by_row: bool = True) -> Any:
         """One draw in `thin`. With `by_row`, it holds the participants' outcomes, for LOO and predictive checks."""
-        settings = self._settings
-        require_number("thin", thin, 1, settings.draws, whole=True)
-        if by_row and thin < self._least_thinning:
-            raise InputError(
-                f"Draws times rows are past the limit of {MAX_POINTWISE:,}. "
-                f"Use thin={self._least_thinning} or by_row=False."
-            )
-        by_chain = np.arange(settings.chains * settings.draws).reshape(settings.chains, -1)
-        count = settings.draws // int(thin)
-        # Draws are dealt from the imputations in turn, so a stride would skip some of those altogether.
-        which = by_chain[
-            :, slice(0, count * int(thin), int(thin)) if self.fit.imputations is None else slice(count)
-        ].ravel()
-        return inference_data(
-            {key: values[which] for key, values in self._parameters.items()},
-            {name: values[which] for name, values in self._statistics.items()},
-            self._pointwise(which) if by_row else None,
-            np.flatnonzero(self.fit._sample.kept),
-            settings.chains,
-        )
-
-    def _pointwise(self, which: np.ndarray) -> Pointwise:
-        """An imputed outcome is no observation. Each draw sees the covariates of its own imputation."""
-        fit, draws, random = self.fit, self._draws.part(which), stream(self._settings.seed, 0)
-        outcome = fit.ipd._coded.outcome
-        observed = ~np.isnan(outcome.values + (0 if outcome.event is None else outcome.event))[
-            fit._sample.kept
-        ]
-        if fit.imputations is None:
-            return pointwise(fit, draws, observed, random)
-        owner = which % len(fit.imputations)
-        parts = [
-            pointwise(fit.per_imputation(index), draws.part(np.flatnonzero(owner == index)), observed, random)
-            for index in np.unique(owner).tolist()
-        ]
-        back = np.argsort(np.argsort(owner, kind="stable"))
-        replicated = [part.replicated for part in parts if part.replicated is not None]
-        return parts[0]._replace(
-            replicated=np.concatenate(replicated)[back] if replicated else None,
-            log_likelihood=np.concatenate([part.log_likelihood for part in parts])[back],
-        )
-
-    @property
-    def _least_thinning(self) -> int:
-        sample, live = self.fit._sample, self.fit._specification.live_periods
-        observations = np.ceil(sample.weight) @ (
-            np.searchsorted(live, sample.outcome) if live else np.ones(len(sample.trial))
-        )
-        return int(np.ceil(observations * len(self._draws.effects) / MAX_POINTWISE))
+        require_number("thin", thin, 1, self._settings.draws, whole=True)
+        named = self._parameters, self._statistics
+        return thinned_data(self.fit, self._draws, *named, self._settings, int(thin), by_row=by_row)
 
     @property
     def _faults(self) -> list[str]:
-        if len(self._checks) == 1:
-            return faults(self._checks[0], ALONE)
-        failed = {
-            index: found
-            for index, checks in enumerate(self._checks)
-            if (found := faults(checks, IN_A_MIXTURE))
-        }
-        return [
-            f"in imputation {index} (one of {len(failed)} that failed a check), {fault}"
-            for index in list(failed)[:1]
-            for fault in failed[index]
-        ]
+        return all_faults(self._checks)
 
     @property
     def _subgroup_shares(self) -> Floats:
@@ -296,36 +241,3 @@ class Posterior(PredictingByDraw):
     def _median(self, name: str) -> float | None:
         values = self._parameters.get((name, None))
         return None if values is None else float(np.median(values))
-
-    def _effect_table(self, draws: dict[Any, Floats]) -> pd.DataFrame:
-        table = _summary(draws).rename(columns={"estimate": "effect"})
-        table["smd"] = table["effect"] / self.fit._effect_unit
-        if self.ratio_name is not None:
-            table[["ratio", "ratio_lower", "ratio_upper"]] = np.exp(
-                table[["effect", "lower", "upper"]].to_numpy()
-            )
-        return table
-
-    def _with_absolute(self, table: pd.DataFrame, group_of: Callable[[Sample], Indices]) -> pd.DataFrame:
-        """For events, with each group's risk or rate in both arms, and their difference."""
-        if self.ratio_name is None:
-            return table
-        _, control, treated = group_means(self.fit, self._design, self._draws, group_of, len(table))
-        lower, upper = np.nanquantile(treated - control, [0.025, 0.975], axis=1)
-        control, treated = np.nanmean([control, treated], axis=2)
-        return table.assign(
-            control=control,
-            treated=treated,
-            difference=treated - control,
-            difference_lower=lower,
-            difference_upper=upper,
-        )
-
-
-def _summary(draws: dict[Any, Floats]) -> pd.DataFrame:
-    rows = [
-        (values.mean(), values.std(ddof=1), *np.quantile(values, [0.025, 0.975])) for values in draws.values()
-    ]
-    return pd.DataFrame(
-        rows, pd.Index(list(draws), dtype=object), ["estimate", "se", "lower", "upper"], dtype=float
-    )
