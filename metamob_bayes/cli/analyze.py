@@ -11,7 +11,7 @@ from metamob_bayes import IPD, FitError, InputError
 from metamob_bayes.cli import options as shared
 from metamob_bayes.cli.options import option
 from metamob_bayes.cli.settings_file import read_settings
-from metamob_bayes.report.html.folder import require_free
+from metamob_bayes.report.html.folder import require_room
 from metamob_bayes.workflows.analysis import steps
 from metamob_bayes.workflows.analysis.settings import OPTIONAL_STEPS
 
@@ -96,7 +96,7 @@ def analyze(
             f"Error: analyze needs {names}, on the command line or in --config. See --help.", file=sys.stderr
         )
         raise typer.Exit(2)
-    require_free(options["out"].expanduser(), overwrite)
+    require_room(options["out"].expanduser(), overwrite)
     if not options["covariates"]:
         raise InputError("--covariates names no column. Give the columns measured before randomization.")
     write_analysis(

@@ -2,7 +2,6 @@
 
 import os
 import sys
-import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from metamob_bayes import IPD, InputError, read_ipd
+from metamob_bayes.workflows.outputs import writing
 
 FORMATS = "CSV, TSV, Excel, SPSS, Stata, SAS or Parquet"
 
@@ -116,14 +116,6 @@ def on_terminal(step: str) -> None:
         print(f"{step}...", file=sys.stderr)
 
 
-def write_file(text: str, out: Path) -> None:
-    try:
-        if out.exists() and not out.is_file():  # A pipe or a device must not be replaced by a file.
-            out.write_text(text, "utf-8", newline="")
-            return
-        with tempfile.TemporaryDirectory(dir=out.parent, prefix=".unfinished-") as scratch:
-            staged = Path(scratch, out.name)
-            staged.write_text(text, "utf-8", newline="")
-            staged.replace(out)
-    except OSError as error:
-        raise InputError(f"Cannot write {out}: {error.strerror}.") from error
+def write_file(text: str, out: Path, overwrite: bool = True) -> None:
+    with writing(out, overwrite) as file:
+        file.write(text.encode())

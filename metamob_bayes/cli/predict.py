@@ -14,6 +14,7 @@ from metamob_bayes.cli.options import option
 from metamob_bayes.data.files.people import read_people
 from metamob_bayes.report.safe_csv import csv_text
 from metamob_bayes.workflows.analysis.scoring import columns_for, refuse_extremes, scores
+from metamob_bayes.workflows.outputs import require_free
 from metamob_bayes.workflows.saving.files import load
 
 
@@ -45,7 +46,8 @@ def predict(
     """Predict each new person's outcome in both arms, and their effect, as CSV in the order of the rows."""
     options = shared.parsed(locals())
     if out is not None:
-        _require_free(out := out.expanduser(), overwrite, (model, file))
+        _refuse_inputs(out := out.expanduser(), model, file)
+        require_free(out, overwrite)
     fit = load(model)
     reading = {name: options[name] for name in read_people.__kwdefaults__ or () if name in options}
     people, ids = read_people(file, *columns_for(fit), options["id"], **reading)
@@ -61,13 +63,9 @@ def predict(
     if out is None:
         sys.stdout.write(text)
     else:
-        shared.write_file(text, out)
+        shared.write_file(text, out, overwrite)
 
 
-def _require_free(out: Path, overwrite: bool, inputs: tuple[Path, ...]) -> None:
-    if os.path.isdir(out) or not os.path.isdir(out.parent):  # noqa: PTH112  Path's own test can raise.
-        raise InputError(f"Cannot write {out}. Name a file in a folder that exists, such as predictions.csv.")
+def _refuse_inputs(out: Path, *inputs: Path) -> None:
     if any(os.path.realpath(out) == os.path.realpath(path.expanduser()) for path in inputs):
         raise InputError(f"{out} is an input of this command. Name another file for the predictions.")
-    if os.path.lexists(out) and not overwrite:
-        raise InputError(f"{out} already exists. Name another file, or pass --overwrite to replace it.")

@@ -9,7 +9,7 @@ from metamob_bayes import IPD, metamob, simulate
 from metamob_bayes.cli import options as shared
 from metamob_bayes.cli.analyze import write_analysis
 from metamob_bayes.cli.options import option
-from metamob_bayes.report.html.folder import require_free
+from metamob_bayes.report.html.folder import require_room
 
 
 def tree(
@@ -64,7 +64,7 @@ def demo(
 ) -> None:
     """Grow a tree on three simulated trials whose true subgroups are known."""
     if out is not None:
-        require_free(out.expanduser(), overwrite)
+        require_room(out.expanduser(), overwrite)
     frame = simulate("a", n=1200, trials=3, seed=seed)
     print(
         "Three simulated trials with 15 candidate moderators. The true tree splits at x2 <= 30, then at\n"

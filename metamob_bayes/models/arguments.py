@@ -2,7 +2,7 @@
 
 import difflib
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from numbers import Real
 
 from metamob_bayes.errors import InputError
@@ -44,3 +44,23 @@ def require_batch(seed: int, workers: int | None) -> None:
     require_number("seed", seed, 0, whole=True)
     if workers is not None:
         require_number("workers", workers, 1, 1024, whole=True)
+
+
+def require_period_end(time: float, ends: Sequence[float]) -> None:
+    if time not in ends:
+        way = (
+            f"must be the end of a survival period: one of {list(ends)}"
+            if ends
+            else "is for survival outcomes"
+        )
+        raise InputError(f"time={time!r} {way}.")
+
+
+def assumed_sign(threshold: float, neutral: float) -> int:
+    """Where `better` was left out. Lower is then better, unless the threshold casts doubt on that."""
+    if threshold > neutral:
+        raise InputError(
+            f"threshold={threshold:g} is a rise with treatment, but without better= a fall is the benefit. Say "
+            "which is good: better='higher' or 'lower', or for survival 'sooner' or 'later'."
+        )
+    return -1

@@ -9,6 +9,7 @@ from metamob_bayes.data import IPD, Imputations, Sample, select
 from metamob_bayes.data.columns import Mask, as_names, listing
 from metamob_bayes.errors import InputError
 from metamob_bayes.models.arrays import periods_with_events
+from metamob_bayes.models.eligibility import randomized
 
 Data = IPD | Imputations
 
@@ -25,7 +26,7 @@ def first_sample(data: Data, required: Sequence[str] = (), optional: Sequence[st
     ipd = data[0]
     # Survival outcomes are not imputed, so those who lack one are left out and counted, as in a plain fit.
     if ipd.family != "survival":
-        _refuse_holes(ipd.roles.outcome, np.isnan(ipd._coded.outcome.values[_eligible(ipd)]))
+        _refuse_holes(ipd.roles.outcome, np.isnan(ipd._coded.outcome.values[randomized(ipd._coded)]))
     whole = select(ipd, (), [*as_names(required), *as_names(optional)])
     for name in as_names(required):
         _refuse_holes(name, np.isnan(whole.values[name]))
@@ -89,15 +90,10 @@ def live_periods(data: Data, first: Sample) -> tuple[int, ...]:
     return tuple(sorted({period for sample in samples for period in periods_with_events(sample).tolist()}))
 
 
-def _eligible(ipd: IPD) -> Mask:
-    """The rows with all the roles that cannot be imputed."""
-    coded = ipd._coded
-    known = ~np.isnan(sum(coded.offset_terms.values(), coded.treated))
-    return known & (coded.trial.codes >= 0) & (coded.weight > 0)
-
-
 def _gains_rows(ipd: IPD, kept: Mask) -> bool:
-    return not kept.all() and bool((_eligible(ipd) & ~kept & ~np.isnan(ipd._coded.outcome.values)).any())
+    return not kept.all() and bool(
+        (randomized(ipd._coded) & ~kept & ~np.isnan(ipd._coded.outcome.values)).any()
+    )
 
 
 def _refuse_holes(name: str, holes: Mask) -> None:

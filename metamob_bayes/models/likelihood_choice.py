@@ -85,3 +85,9 @@ def events_by_trial(sample: Sample) -> np.ndarray:
     return np.bincount(
         sample.trial, sample.weight * (sample.outcome if sample.event is None else sample.event)
     )
+
+
+def ratio_name_of(family: Family, survival: bool) -> str | None:
+    """What the exponential of an effect is, where it is a ratio."""
+    odds = "hazard odds ratio" if survival else "odds ratio"
+    return {"logit": odds, "cloglog": "hazard ratio", "poisson": "rate ratio"}.get(family.name)

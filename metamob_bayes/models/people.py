@@ -3,6 +3,7 @@
 import copy
 import functools
 import operator
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Self
@@ -16,6 +17,7 @@ from metamob_bayes.errors import InputError
 from metamob_bayes.models.arguments import require_choice
 from metamob_bayes.models.completed import completed_sample, completed_samples
 from metamob_bayes.models.design import codings_of
+from metamob_bayes.models.extremes import Extent
 from metamob_bayes.models.filling import DRAWS, CovariateModel, learn_covariates
 from metamob_bayes.models.fitting import Fitted
 from metamob_bayes.models.pool import Pool
@@ -113,8 +115,19 @@ class OfPeople:
         for coding in strict:
             advice = "A prediction needs this value: fill it in, or leave the row out."
             refuse_cells(frame[coding.name], np.isnan(values[coding.name]), advice)
+        self._warn_of_extremes(frame, values)
         trial = values[trials.name].astype(np.intp) if target == "trial" else None
         return Cases(self._places(values, len(frame)), values, offset, trial)
+
+    def _warn_of_extremes(self, frame: pd.DataFrame, values: Mapping[str, Floats]) -> None:
+        for name, extent in self._extents.items():
+            if name in values and (far := extent.excludes(values[name])).any():
+                row = int(far.argmax())
+                warnings.warn(
+                    f"Extrapolation: column {name!r} has {values[name][row]:g} at index {frame.index[row]}, "
+                    f"{extent}. Check its units. If it is a code for a missing value, make it missing.",
+                    stacklevel=1,
+                )
 
     def _averaged(
         self,
@@ -168,12 +181,12 @@ class OfPeople:
         return {name: sample.codings[name] for name in complete}
 
     @functools.cached_property
-    def _spreads(self) -> dict[str, list[float]]:
-        """The mean and SD of each numeric column, against which new people's values can be checked."""
+    def _extents(self) -> dict[str, Extent]:
+        """Of each numeric column, against which new people's values are checked."""
         return {
-            name: [float(np.nanmean(values)), float(np.nanstd(values))]
+            name: extent
             for name, values in self._sample.values.items()
-            if self._sample.codings[name].kind == "numeric" and np.count_nonzero(~np.isnan(values)) > 2
+            if self._sample.codings[name].kind == "numeric" and (extent := Extent.of(values))
         }
 
     @functools.cached_property

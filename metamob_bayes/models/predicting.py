@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from metamob_bayes.data import Imputations, offset_of
-from metamob_bayes.data.columns import Floats, column_of
+from metamob_bayes.data.columns import Floats, column_of, shortened
 from metamob_bayes.errors import InputError
 from metamob_bayes.families import Family
-from metamob_bayes.models.arguments import require_choice
+from metamob_bayes.models.arguments import require_choice, require_period_end
 from metamob_bayes.models.design import codings_of
 from metamob_bayes.models.people import OfPeople
 from metamob_bayes.models.predictor import Cases, Indices, Predictor
@@ -123,16 +123,18 @@ class Predicting(OfPeople):
                     "treated=True or treated=False."
                 )
             return self.ipd.arms.encode(column_of(frame, self.ipd.roles.treatment))
-        if treated not in (True, False):
-            raise InputError(f"treated={treated!r} must be True or False.")
+        if np.ndim(treated) or treated not in (True, False):
+            raise InputError(
+                f"treated={shortened(repr(treated))} must be True or False. For each row's own arm, give the "
+                f"column {self.ipd.roles.treatment!r} instead."
+            )
         return np.full(len(frame), float(treated))
 
     def _period_at(self, time: float | None) -> int:
         ends = self.ipd.period_ends
         if time is None:
             return self._specification.horizon - 1
-        if time not in ends:
-            raise InputError(f"time={time!r} must be the end of a survival period: one of {list(ends)}.")
+        require_period_end(time, ends)
         return ends.index(time)
 
     def _expected(self, frame: pd.DataFrame, arm: Floats, target: str) -> Floats:

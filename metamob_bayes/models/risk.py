@@ -1,6 +1,7 @@
 """The risk model: a prognostic score fitted blind to the arm, and then its interaction with the treatment."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
@@ -52,6 +53,11 @@ class RiskModel(MixedModel):
         return self.first_stage.method
 
     @property
+    def converged(self) -> bool:
+        """Whether both stages did."""
+        return super().converged and self.first_stage.converged
+
+    @property
     def path(self) -> pd.DataFrame:
         return self.first_stage.path
 
@@ -68,6 +74,16 @@ class RiskModel(MixedModel):
     def strata(self, count: int = 4) -> pd.DataFrame:
         """The effect in groups of about equal size, from the lowest scores to the highest, on every scale."""
         require_number("count", count, 1, 20, whole=True)
+        if count not in self._strata_by_count:
+            self._strata_by_count[count] = self._strata(count)
+        return self._strata_by_count[count].copy()
+
+    @functools.cached_property
+    def _strata_by_count(self) -> dict[int, pd.DataFrame]:
+        """Each takes a fit for every stratum and imputation, and the summary, the plot and `save` all ask."""
+        return {}
+
+    def _strata(self, count: int) -> pd.DataFrame:
         (term,) = self._specification.design.moderators
         scores = np.array([term.columns(sample.values)[0] for sample in self._samples()])
         weights = np.broadcast_to(self._sample.weight, scores.shape)

@@ -71,3 +71,10 @@ def d1_df(terms: int, count: int, riv: float, complete_df: float) -> float:
         + 8 / four**2
     )
     return 4 + 1 / (1 / four + a**2 * parts / (t - 4))
+
+
+def mean_riv(departures: Floats, within: Floats) -> float:
+    """D1's relative increase in variance, from the [imputations, terms] departures from the mean estimate."""
+    count, terms = departures.shape
+    spread = (np.linalg.solve(within, departures.T) * departures.T).sum()
+    return float((1 + 1 / count) * spread / (terms * max(count - 1, 1)))

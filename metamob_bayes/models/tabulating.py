@@ -17,6 +17,7 @@ from metamob_bayes.families import Family
 from metamob_bayes.models.clinical_scales import absolute_effects
 from metamob_bayes.models.fitting import Fitted
 from metamob_bayes.models.inference import inference
+from metamob_bayes.models.likelihood_choice import ratio_name_of
 from metamob_bayes.models.predicting import Predicting
 from metamob_bayes.models.predictor import Indices, Predictor, predictor_of
 from metamob_bayes.models.rubin import average
@@ -34,9 +35,7 @@ class Tabulating(Predicting):
     def ratio_name(self) -> str | None:
         """What the exponential of an effect is, for the families where it is a ratio."""
         family = self._family
-        odds = "hazard odds ratio" if self.ipd.family == "survival" else "odds ratio"
-        names = {"logit": odds, "cloglog": "hazard ratio", "poisson": "rate ratio"}
-        return None if family is None else names.get(family.name)
+        return None if family is None else ratio_name_of(family, self.ipd.family == "survival")
 
     @property
     def _has_interim(self) -> bool:

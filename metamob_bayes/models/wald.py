@@ -11,7 +11,7 @@ from metamob_bayes.models.design import Design
 from metamob_bayes.models.fitting import Fitted
 from metamob_bayes.models.inference import complete_df, residual_df, varies_between_trials
 from metamob_bayes.models.predictor import Indices
-from metamob_bayes.models.rubin import average, d1_df
+from metamob_bayes.models.rubin import average, d1_df, mean_riv
 from metamob_bayes.models.terms import Column
 
 
@@ -40,8 +40,7 @@ def wald_test(members: Sequence[Fitted], positions: Indices) -> dict[str, float]
     )
     scale = np.sqrt(np.diag(within))
     within, estimate = within / scale / scale[:, None], average(list(estimates)) / scale
-    spread = estimates / scale - estimate
-    riv = (1 + 1 / count) * (np.linalg.solve(within, spread.T) * spread.T).sum() / (size * max(count - 1, 1))
+    riv = mean_riv(estimates / scale - estimate, within)
 
     def form(among: Indices) -> float:
         return float(estimate[among] @ np.linalg.solve(within[np.ix_(among, among)], estimate[among])) / (

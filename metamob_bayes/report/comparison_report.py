@@ -7,18 +7,19 @@ from typing import Any
 import numpy as np
 
 from metamob_bayes.display import plot_of, summary_of
-from metamob_bayes.report.drawing import AS_TEXT
+from metamob_bayes.report.drawing import AS_TEXT, forest, use_ratio_axis
 from metamob_bayes.report.formatting import (
     count,
     decimals_for,
     fixed,
+    noted,
     paragraphs,
     short,
     span,
     table,
     wrapped,
 )
-from metamob_bayes.report.plots import forest, use_ratio_axis, wrapped_rule
+from metamob_bayes.report.plots import effect_axis_label, wrapped_rule
 from metamob_bayes.workflows.few_trials.comparison import (
     EVERYONE,
     Comparison,
@@ -70,7 +71,7 @@ def _summary(comparison: Comparison, title: str, lines: list[str]) -> str:
         wrapped(title, *[f"Effects are for {subject}."] * bool(subject)),
         table(header, [[row[name] for name in header] for row in cells], left),
         wrapped(*lines),
-        wrapped(*(f"Note: {note}" for note in notes)),
+        noted(notes),
     )
 
 
@@ -118,10 +119,6 @@ def comparison_plot(comparison: Comparison, ax: Any) -> Any:
         ax = forest(ax, labels, rows[["effect", "lower", "upper"]], 0)
     first = next(iter(comparison.fits.values()))
     ax.set_xlabel(
-        effect_label(first) if subject else "Effect, with 95% interval\n(not comparable)", **AS_TEXT
+        effect_axis_label(first) if subject else "Effect, with 95% interval\n(not comparable)", **AS_TEXT
     )
     return ax
-
-
-def effect_label(fit: Any) -> str:
-    return f"{(fit.ratio_name or 'effect').capitalize()} for {outcome_of(fit)}, with 95% interval\n({arms_of(fit)})"

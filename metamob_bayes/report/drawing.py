@@ -1,16 +1,24 @@
 """What all plots share. matplotlib is slow to import, so that waits until something is drawn."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
+from metamob_bayes.data.columns import shortened
 from metamob_bayes.errors import InputError
 
 BLUE, VERMILION, GREY = "#0072B2", "#D55E00", "#B0B0B0"
 """From Okabe and Ito's palette, which colour-blind readers can tell apart."""
 AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
 """For any text with a user's names in it, where a dollar sign would otherwise start a formula."""
+TALLEST = 40
+"""Inches. Past it rows crowd, but the picture can still be saved."""
+
+_MOST_LABELS = 100
 _unseen = ContextVar("unseen", default=False)
 
 
@@ -42,3 +50,59 @@ def off_screen() -> Iterator[None]:
         yield
     finally:
         _unseen.reset(token)
+
+
+def row_axes(ax: Any, labels: Sequence[str], row_height: float = 0.22) -> tuple[Any, Any]:
+    """Axes with a labelled row for each of `labels`, from the top down, and the rows' positions."""
+    ax, rows = axes(ax, min(1.3 + row_height * len(labels), TALLEST)), np.arange(len(labels))
+    ax.set_yticks(rows, labels, fontsize="small", **AS_TEXT)
+    ax.set_ylim(len(labels) - 0.4, -0.6)
+    return ax, rows
+
+
+def reference_line(ax: Any, at: float) -> None:
+    ax.axvline(at, color=GREY, linewidth=0.8, zorder=1)
+
+
+def legend_above(ax: Any) -> Any:
+    legend = ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False, fontsize="small")
+    for text in legend.get_texts():
+        text.set(**AS_TEXT)
+    return ax
+
+
+def forest(ax: Any, labels: Sequence[str], values: pd.DataFrame, neutral: float) -> Any:
+    """A row for each estimate, lower and upper limit."""
+    lines = max((label.count("\n") + 1 for label in labels), default=1)
+    ax, rows = row_axes(ax, labels, 0.08 + 0.17 * lines)
+    estimate, lower, upper = values.to_numpy(float).T
+    reference_line(ax, neutral)
+    ax.hlines(rows, lower, upper, color=BLUE, linewidth=1.4)
+    ax.plot(estimate, rows, "s", color=BLUE, markersize=5)
+    return ax
+
+
+def missing_map(shares: pd.DataFrame, ax: Any) -> Any:
+    """The share of each column that each trial lacks."""
+    ax = axes(ax, min(1.8 + 0.2 * len(shares), TALLEST / 2))
+    image = ax.imshow(100 * shares.to_numpy(), cmap="Blues", vmin=0, vmax=100, aspect="auto")
+    ax.figure.colorbar(image, ax=ax, label="Missing (%)")
+    names, every = [shortened(name, 24) for name in shares.columns], -(-len(shares) // _MOST_LABELS)
+    ax.set_xticks(range(len(names)), names, rotation=45, ha="right", rotation_mode="anchor", **AS_TEXT)
+    ax.set_yticks(range(0, len(shares), every), shares.index[::every], fontsize="small", **AS_TEXT)
+    ax.set_ylabel("Trial")
+    return ax
+
+
+def use_ratio_axis(ax: Any) -> None:
+    """Logarithmic, but labelled with plain numbers."""
+    from matplotlib import ticker
+
+    ax.set_xscale("log")
+    lowest, highest = ax.get_xlim()
+    if highest < 10 * lowest:
+        ax.xaxis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10]))
+    elif highest < 1000 * lowest:
+        ax.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.minorticks_off()

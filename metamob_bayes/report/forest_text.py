@@ -1,10 +1,7 @@
 """The printed summaries of a forest and of its partial dependence."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
-from metamob_bayes.data import LeftOut
 from metamob_bayes.display import summary_of
 from metamob_bayes.models.forests.dependence import PartialDependence
 from metamob_bayes.models.forests.result import Forest
@@ -12,15 +9,15 @@ from metamob_bayes.report.formatting import (
     count,
     decimals_for,
     fixed,
+    long_table,
     paragraphs,
     plural,
-    some,
     span,
     table,
+    untested_lines,
     wrapped,
 )
-
-MOST_ROWS = 30
+from metamob_bayes.report.sections import left_out_lines
 
 
 @summary_of.register
@@ -66,7 +63,7 @@ def forest_summary(forest: Forest) -> str:
             *left_out_lines(forest.left_out),
         ),
         wrapped("Importance: the rise in out-of-bag squared error when a column is permuted within trials")
-        + shortened(["Moderator", "Effect", "Outcome"], rows),
+        + long_table(["Moderator", "Effect", "Outcome"], rows),
         wrapped(spread, *notes),
     )
 
@@ -86,18 +83,3 @@ def dependence_summary(dependence: PartialDependence) -> str:
         ),
         table([name, effect, "Control", "Treated"], rows),
     )
-
-
-def shortened(header: list[str], rows: list[list[str]], left: tuple[int, ...] = (0,)) -> list[str]:
-    return table(header, rows[:MOST_ROWS], left) + [f"and {len(rows) - MOST_ROWS} more"] * (
-        len(rows) > MOST_ROWS
-    )
-
-
-def untested_lines(reasons: Mapping[str, str]) -> list[str]:
-    return [f"{name} was not tested: {reason}." for name, reason in reasons.items()]
-
-
-def left_out_lines(left_out: LeftOut) -> list[str]:
-    wanting = some([f"{name} {number:,}" for name, number in left_out.by_column.items()])
-    return [f"{plural(left_out.total, 'row')} left out, for want of: {wanting}."] * bool(left_out.total)

@@ -2,9 +2,11 @@
 
 import math
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 WIDTH = 100
+MOST_ROWS = 30
 
 
 def decimals_for(scale: float) -> int:
@@ -66,3 +68,25 @@ def wrapped(*sentences: str) -> list[str]:
             sentence, WIDTH, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
         )
     ]
+
+
+def long_table(header: Sequence[str], rows: Sequence[Sequence[str]], left: Sequence[int] = (0,)) -> list[str]:
+    """`table`, cut short after `MOST_ROWS`."""
+    hidden = len(rows) - MOST_ROWS
+    return table(header, rows[:MOST_ROWS], left) + [f"and {hidden} more"] * (hidden > 0)
+
+
+def noted(notes: Iterable[str]) -> list[str]:
+    return wrapped(*(f"Note: {note}" for note in notes))
+
+
+def counts(by_name: Mapping[Any, int]) -> str:
+    return some([f"{name} {number:,}" for name, number in by_name.items()])
+
+
+def untested_lines(reasons: Mapping[str, str]) -> list[str]:
+    return [f"{name} was not tested: {reason}." for name, reason in reasons.items()]
+
+
+def plain_rule(rule: str) -> str:
+    return rule.replace(" <= ", " \N{LESS-THAN OR EQUAL TO} ")

@@ -11,10 +11,18 @@ from metamob_bayes.data.columns import as_names, listing, shortened
 from metamob_bayes.display import plot_of
 from metamob_bayes.errors import InputError
 from metamob_bayes.models.arguments import require_choice
-from metamob_bayes.report.drawing import AS_TEXT, BLUE, GREY, VERMILION, axes
+from metamob_bayes.report.drawing import (
+    AS_TEXT,
+    BLUE,
+    GREY,
+    VERMILION,
+    axes,
+    legend_above,
+    missing_map,
+    row_axes,
+)
 
 _ACROSS, _MOST_PANELS, _MOST_CHAINS = 3, 60, 20
-_MOST_LABELS, _TALLEST = 100, 20
 
 
 @plot_of.register
@@ -23,7 +31,7 @@ def imputation_plot(imputations: Imputations, ax: Any, kind: str, columns: Seque
     if kind == "missing":
         shares = imputations.missing_by_trial
         holed = [str(name) for name in shares.columns[shares.any()]]
-        return _missing(shares[_chosen(columns, list(shares.columns), holed or list(shares.columns))], ax)
+        return missing_map(shares[_chosen(columns, list(shares.columns), holed or list(shares.columns))], ax)
     known = list(imputations._chains() if kind == "traces" else imputations._filled)
     names = _chosen(columns, known, known)
     if kind == "information":
@@ -47,25 +55,12 @@ def _chosen(columns: Sequence[str] | None, known: list[str], default: list[str])
     return names
 
 
-def _missing(shares: pd.DataFrame, ax: Any) -> Any:
-    ax = axes(ax, min(1.8 + 0.2 * len(shares), _TALLEST))
-    image = ax.imshow(100 * shares.to_numpy(), cmap="Blues", vmin=0, vmax=100, aspect="auto")
-    ax.figure.colorbar(image, ax=ax, label="Missing (%)")
-    names, every = [shortened(name, 24) for name in shares.columns], -(-len(shares) // _MOST_LABELS)
-    ax.set_xticks(range(len(names)), names, rotation=45, ha="right", rotation_mode="anchor", **AS_TEXT)
-    ax.set_yticks(range(0, len(shares), every), shares.index[::every], fontsize="small", **AS_TEXT)
-    ax.set_ylabel("Trial")
-    return ax
-
-
 def _information(table: pd.DataFrame, ax: Any) -> Any:
-    ax, rows = axes(ax, min(1.4 + 0.25 * len(table), _TALLEST)), np.arange(len(table))
+    ax, rows = row_axes(ax, list(table.index), 0.25)
     ax.barh(rows, 100 * table["fmi"], color=BLUE, height=0.6, label="Information about the mean")
     ax.plot(100 * table["missing"], rows, "o", color=VERMILION, label="Values", clip_on=False)
-    ax.set_yticks(rows, table.index, fontsize="small", **AS_TEXT)
-    ax.set(ylim=(len(table) - 0.4, -0.6), xlabel="Missing (%)")
-    ax.legend(frameon=False, ncols=2, loc="lower left", bbox_to_anchor=(0, 1))
-    return ax
+    ax.set_xlabel("Missing (%)")
+    return legend_above(ax)
 
 
 def _panels(

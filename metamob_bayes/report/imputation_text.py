@@ -7,14 +7,12 @@ from metamob_bayes.report.formatting import (
     count,
     decimals_for,
     fixed,
+    long_table,
     paragraphs,
     plural,
     some,
-    table,
     wrapped,
 )
-
-_MOST_LINES = 40
 
 
 @summary_of.register
@@ -40,13 +38,11 @@ def _columns(imputations: Imputations) -> list[str]:
     if information.empty:
         return []
     rows = []
-    for name, row in information.iloc[:_MOST_LINES].iterrows():
+    for name, row in information.iterrows():
         decimals = decimals_for(5 * row["se"])
         means = [fixed(row[key], decimals) for key in ("observed_mean", "imputed_mean")]
         rows.append([str(name), _percent(row["missing"]), *means, _percent(row["fmi"])])
-    lines = table(["Column", "Imputed", "Observed mean", "Imputed mean", "Information missing"], rows)
-    hidden = len(information) - len(rows)
-    return lines + [f"and {hidden} more"] * (hidden > 0)
+    return long_table(["Column", "Imputed", "Observed mean", "Imputed mean", "Information missing"], rows)
 
 
 def _percent(share: float) -> str:

@@ -4,19 +4,20 @@ import textwrap
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from metamob_bayes.display import plot_of
 from metamob_bayes.models.mixed import MixedModel
 from metamob_bayes.models.result import Model
 from metamob_bayes.models.risk import RiskModel
-from metamob_bayes.report.drawing import AS_TEXT, BLUE, GREY, axes
-from metamob_bayes.report.formatting import count, decimals_for, span
+from metamob_bayes.report.drawing import (
+    AS_TEXT,
+    forest,
+    use_ratio_axis,
+)
+from metamob_bayes.report.formatting import count, decimals_for, plain_rule, span
 from metamob_bayes.report.path_plot import path_plot
-
-TALLEST = 40
-"""Inches. Past it rows crowd, but the picture can still be saved."""
+from metamob_bayes.workflows.few_trials.comparison import arms_of, outcome_of
 
 
 @plot_of.register
@@ -45,7 +46,7 @@ def risk_model_plot(fit: RiskModel, ax: Any) -> Any:
 
 def wrapped_rule(rule: str, width: int = 40) -> str:
     """Broken between conditions, where it can be."""
-    first, *others = rule.replace(" <= ", " \N{LESS-THAN OR EQUAL TO} ").split(" and ")
+    first, *others = plain_rule(rule).split(" and ")
     lines = [first]
     for condition in others:
         if len(lines[-1]) + len(condition) < width:
@@ -66,37 +67,9 @@ def effects_plot(fit: Model, ax: Any, labels: Sequence[str], effects: pd.DataFra
     return ax
 
 
-def effect_axis_label(fit: Model, width: int = 70) -> str:
-    roles, arms = fit.ipd.roles, fit.ipd.arms
+def effect_axis_label(fit: Any, width: int = 70) -> str:
     lines = (
-        f"{(fit.ratio_name or 'effect').capitalize()} for {roles.event or roles.outcome}, with 95% interval",
-        f"({roles.treatment} = {arms.treated} against {arms.control})",
+        f"{(fit.ratio_name or 'effect').capitalize()} for {outcome_of(fit)}, with 95% interval",
+        f"({arms_of(fit)})",
     )
     return "\n".join(textwrap.fill(line, width) for line in lines)
-
-
-def forest(ax: Any, labels: Sequence[str], values: pd.DataFrame, neutral: float) -> Any:
-    """A row for each estimate, lower and upper limit, from the top down."""
-    lines = max((label.count("\n") + 1 for label in labels), default=1)
-    ax = axes(ax, min(1.1 + len(labels) * (0.08 + 0.17 * lines), TALLEST))
-    (estimate, lower, upper), rows = values.to_numpy(float).T, np.arange(len(labels))
-    ax.axvline(neutral, color=GREY, linewidth=0.8)
-    ax.hlines(rows, lower, upper, color=BLUE, linewidth=1.4)
-    ax.plot(estimate, rows, "s", color=BLUE, markersize=5)
-    ax.set_yticks(rows, labels, fontsize="small", **AS_TEXT)
-    ax.set_ylim(len(labels) - 0.4, -0.6)
-    return ax
-
-
-def use_ratio_axis(ax: Any) -> None:
-    """Logarithmic, but labelled with plain numbers."""
-    from matplotlib import ticker
-
-    ax.set_xscale("log")
-    lowest, highest = ax.get_xlim()
-    if highest < 10 * lowest:
-        ax.xaxis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10]))
-    elif highest < 1000 * lowest:
-        ax.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
-    ax.xaxis.set_major_formatter("{x:g}")
-    ax.minorticks_off()

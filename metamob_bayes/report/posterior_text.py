@@ -12,6 +12,7 @@ from metamob_bayes.report.formatting import (
     count,
     decimals_for,
     fixed,
+    noted,
     paragraphs,
     plural,
     span,
@@ -19,7 +20,7 @@ from metamob_bayes.report.formatting import (
     wrapped,
 )
 from metamob_bayes.report.prior_text import conflict_notes
-from metamob_bayes.report.sections import effect_cells, heading
+from metamob_bayes.report.sections import dropped_notes, effect_cells, heading
 
 
 @summary_of.register
@@ -38,8 +39,8 @@ def posterior_summary(post: Posterior) -> str:
         stages + _parameter_lines(post.coefficients, "Term", "Mean"),
         _effect_lines(post),
         _parameter_lines(post.heterogeneity, "Variation", "Median"),
-        wrapped(*_prior_sentences(post), *_check_sentences(post)),
-        wrapped(*(f"Note: {note}" for note in _notes(post))),
+        wrapped(*prior_sentences(post), *_check_sentences(post)),
+        noted(_notes(post)),
     )
 
 
@@ -71,7 +72,7 @@ def _probability(share: float) -> str:
     return "< 0.001" if share < 0.001 else "> 0.999" if share > 0.999 else f"{share:.3f}"
 
 
-def _prior_sentences(post: Posterior) -> list[str]:
+def prior_sentences(post: Posterior) -> list[str]:
     structure = post.fit._specification.structure
     sentences = []
     if post.prior is not None:
@@ -110,10 +111,7 @@ def _check_sentences(post: Posterior) -> list[str]:
 
 def _notes(post: Posterior) -> list[str]:
     fit, notes = post.fit, conflict_notes(post.fit, post.prior)
-    if fit.dropped:
-        notes.append(
-            f"Dropped as constant or collinear with the trials or earlier terms: {', '.join(fit.dropped)}."
-        )
+    notes += dropped_notes(fit)
     if fit.method in SELECTING:
         notes.append("The posterior has every candidate term, whether or not the fit selected it.")
     if isinstance(fit, RiskModel):

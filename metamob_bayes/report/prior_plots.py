@@ -10,8 +10,7 @@ from metamob_bayes.display import plot_of
 from metamob_bayes.priors.base import Prior, plot_of_prior
 from metamob_bayes.priors.covariance import BASELINE, EFFECT, CovariancePrior
 from metamob_bayes.priors.spread import SpreadPrior
-from metamob_bayes.report.drawing import AS_TEXT, BLUE, GREY, VERMILION, axes
-from metamob_bayes.report.plots import use_ratio_axis
+from metamob_bayes.report.drawing import AS_TEXT, BLUE, GREY, VERMILION, axes, use_ratio_axis
 from metamob_bayes.workflows.few_trials.comparison import outcome_of, scale_of
 from metamob_bayes.workflows.few_trials.profile import TauProfile
 

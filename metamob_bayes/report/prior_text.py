@@ -5,7 +5,7 @@ import numpy as np
 from metamob_bayes.display import summary_of
 from metamob_bayes.models.result import Model
 from metamob_bayes.priors.covariance import EFFECT, CovariancePrior
-from metamob_bayes.report.formatting import fixed, p_value, paragraphs, table, wrapped
+from metamob_bayes.report.formatting import fixed, noted, p_value, paragraphs, table, wrapped
 from metamob_bayes.workflows.few_trials.comparison import outcome_of
 from metamob_bayes.workflows.few_trials.conflict import FALSE_ALARMS, conflicts
 from metamob_bayes.workflows.few_trials.profile import IMPUTATIONS, TauProfile
@@ -15,6 +15,12 @@ _NEAR_PEAK = 0.05
 
 
 def conflict_notes(fit: Model, prior: CovariancePrior | None = None) -> list[str]:
+    return [
+        f"{text} See prior_sensitivity(fit) and tau_profile(fit)." for text in conflict_sentences(fit, prior)
+    ]
+
+
+def conflict_sentences(fit: Model, prior: CovariancePrior | None = None) -> list[str]:
     """A sentence for each tau whose prior the data conflict with. By default the prior is the fit's."""
     notes = []
     for term, more, p in conflicts(fit, prior):
@@ -25,8 +31,7 @@ def conflict_notes(fit: Model, prior: CovariancePrior | None = None) -> list[str
             f"The data conflict with the prior on tau{term}: the trials' {subject} differ "
             f"{'more' if more else 'less'} than it expects (prior-predictive {p_value(p)}; flagged below "
             f"{FALSE_ALARMS:g}). So tau{term} may be "
-            f"too {'small' if more else 'large'}, and {harm} too {'narrow' if more else 'wide'}. "
-            "See prior_sensitivity(fit) and tau_profile(fit)."
+            f"too {'small' if more else 'large'}, and {harm} too {'narrow' if more else 'wide'}."
         )
     return notes
 
@@ -71,5 +76,5 @@ def profile_summary(profile: TauProfile) -> str:
             f"Prior: {fit._in_words(profile.prior)}.",
         ),
         table([name, "Restricted log-likelihood", "Penalty", "Sum"], cells, left=()),
-        wrapped(*(f"Note: {note}" for note in notes)),
+        noted(notes),
     )

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from metamob_bayes.display import plot_of, summary_of
-from metamob_bayes.report.drawing import VERMILION
+from metamob_bayes.report.drawing import VERMILION, legend_above
 from metamob_bayes.report.formatting import p_value, paragraphs, table
 from metamob_bayes.report.plots import effects_plot, wrapped_rule
 from metamob_bayes.report.sections import heading, note_lines, variation_lines
@@ -63,5 +63,4 @@ def reestimate_plot(result: Reestimate, ax: Any) -> Any:
         markerfacecolor="none",
         label="Original estimate",
     )
-    ax.legend(frameon=False, fontsize="small", loc="lower right", bbox_to_anchor=(1, 1))
-    return ax
+    return legend_above(ax)

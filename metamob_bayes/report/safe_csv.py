@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from typing import Any
 
 import pandas as pd
 
@@ -22,6 +23,13 @@ def as_text(value: object) -> object:
 def csv_text(table: pd.DataFrame) -> str:
     """Without the index."""
     lines = io.StringIO()
-    rows = [list(table.columns), *table.astype(object).where(table.notna(), None).to_numpy().tolist()]
-    csv.writer(lines, lineterminator="\n").writerows(map(as_text, row) for row in rows)
+    columns = [_cells(column) for _, column in table.items()]
+    csv.writer(lines, lineterminator="\n").writerows(
+        [map(as_text, table.columns), *zip(*columns, strict=True)]
+    )
     return lines.getvalue()
+
+
+def _cells(column: "pd.Series[Any]") -> list[Any]:
+    values = column.astype(object).where(column.notna(), None).tolist()
+    return values if column.dtype.kind in "biuf" else list(map(as_text, values))

@@ -10,9 +10,19 @@ from metamob_bayes.display import plot_of
 from metamob_bayes.models.forests.dependence import PartialDependence
 from metamob_bayes.models.forests.result import Forest
 from metamob_bayes.models.nodes import is_unordered
-from metamob_bayes.report.drawing import AS_TEXT, BLUE, GREY, VERMILION, axes
+from metamob_bayes.report.drawing import (
+    AS_TEXT,
+    BLUE,
+    GREY,
+    VERMILION,
+    axes,
+    forest,
+    legend_above,
+    reference_line,
+    row_axes,
+    use_ratio_axis,
+)
 from metamob_bayes.report.formatting import p_value
-from metamob_bayes.report.plots import TALLEST, forest, use_ratio_axis
 from metamob_bayes.report.screening_text import scale_name
 from metamob_bayes.workflows.screening.chain import Screening
 from metamob_bayes.workflows.screening.interaction_table import Interactions
@@ -52,7 +62,7 @@ def interactions_plot(result: Interactions, ax: Any) -> Any:
             label = "Across trials (confounded; arrows are off the scale)" if marker == "o" else None
             ax.plot(slopes[shown].clip(low, high), rows[shown], marker, label=label, **style)
         ax.set_xlim(low, high)
-        _legend(ax)
+        legend_above(ax)
     ax.set_xlabel(
         f"Change in the {scale_name(details)} for {details.outcome}\nwithin trials, with 95% interval",
         **AS_TEXT,
@@ -68,7 +78,7 @@ def forest_plot(result: Forest, ax: Any) -> Any:
     ax.barh(rows, shares["effect"], 0.6, color=BLUE, label="For the treatment effect")
     ax.plot(shares["outcome"], rows, "o", color=VERMILION, markersize=4, label="For the outcome")
     ax.set_xlabel("Out-of-bag permutation importance, as a share of the largest of its kind")
-    return _legend(ax)
+    return legend_above(ax)
 
 
 @plot_of.register
@@ -99,7 +109,7 @@ def screening_plot(screening: Screening, ax: Any) -> Any:
     for chosen, colour, label in ((table["kept"], BLUE, "Kept"), (~table["kept"], GREY, "Set aside")):
         ax.plot(table["importance"][chosen], rows[chosen], "s", color=colour, markersize=5, label=label)
     ax.set_xlabel(f"Importance for the {screening.importance} (p: of the interaction)")
-    return _legend(ax)
+    return legend_above(ax)
 
 
 @plot_of.register
@@ -109,17 +119,10 @@ def stability_plot(result: Stability, ax: Any) -> Any:
     ax.barh(rows, 100 * variables["chosen"], 0.7, color=GREY, label="Anywhere")
     ax.barh(rows, 100 * variables["root"], 0.7, color=BLUE, label="At the root")
     ax.set(xlim=(0, 100), xlabel="Resamples in which the tree splits on it (%)")
-    return _legend(ax)
+    return legend_above(ax)
 
 
 def _rows(ax: Any, labels: Sequence[str], neutral: float = 0) -> tuple[Any, Any]:
-    ax, rows = axes(ax, min(1.3 + 0.22 * len(labels), TALLEST)), np.arange(len(labels))
-    ax.axvline(neutral, color=GREY, linewidth=0.8)
-    ax.set_yticks(rows, labels, fontsize="small", **AS_TEXT)
-    ax.set_ylim(len(labels) - 0.4, -0.6)
+    ax, rows = row_axes(ax, labels)
+    reference_line(ax, neutral)
     return ax, rows
-
-
-def _legend(ax: Any) -> Any:
-    ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False, fontsize="small")
-    return ax

@@ -5,27 +5,28 @@ import pandas as pd
 
 from metamob_bayes.display import summary_of
 from metamob_bayes.models.nodes import is_unordered
-from metamob_bayes.report.forest_text import MOST_ROWS, left_out_lines, shortened, untested_lines
 from metamob_bayes.report.formatting import (
+    MOST_ROWS,
     count,
     decimals_for,
     fixed,
+    long_table,
     paragraphs,
     plural,
     some,
     span,
     table,
+    untested_lines,
     wrapped,
 )
+from metamob_bayes.report.sections import left_out_lines
 from metamob_bayes.workflows.screening.chain import ScreenedTree, Screening
 from metamob_bayes.workflows.screening.interaction_table import Details, Interactions
 from metamob_bayes.workflows.screening.stability import Stability
 
 
 def scale_name(details: Details) -> str:
-    odds = "hazard odds" if details.survival else "odds"
-    ratio = {"logit": odds, "cloglog": "hazard", "poisson": "rate"}.get(details.family.name)
-    return f"log {ratio} ratio" if ratio else "mean difference"
+    return f"log {details.ratio_name}" if details.ratio_name else "mean difference"
 
 
 @summary_of.register
@@ -154,7 +155,7 @@ def stability_summary(result: Stability) -> str:
             + ".",
             f"The same variables come in the same places in {result.same_variables:.0%}.",
         ),
-        shortened(header, rows, (0, 1, len(header) - 1)) if rows else ["No tree has a split."],
+        long_table(header, rows, (0, 1, len(header) - 1)) if rows else ["No tree has a split."],
         table(["Subgroup", "People", "Together", "Overlap", "Rule"], subgroups, left=(0, 4)),
         wrapped(
             "Together: how often two of its people share a subgroup. Overlap also falls when others join them.",

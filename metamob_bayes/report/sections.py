@@ -3,14 +3,17 @@
 import numpy as np
 import pandas as pd
 
+from metamob_bayes.data import LeftOut
 from metamob_bayes.models.inference import between_trial_df
 from metamob_bayes.models.result import Model
 from metamob_bayes.models.risk import FirstStage
 from metamob_bayes.models.terms import Spline
 from metamob_bayes.report.formatting import (
     count,
+    counts,
     decimals_for,
     fixed,
+    noted,
     plural,
     short,
     some,
@@ -62,12 +65,8 @@ def heading(fit: Model, title: str) -> list[str]:
     ]
     if left_out.total:
         lines += [
-            "Left out for want of: "
-            + some([f"{name} {number:,}" for name, number in left_out.by_column.items()])
-            + ".",
-            "Left out by trial: "
-            + some([f"{name} {number:,}" for name, number in left_out.by_trial.items()])
-            + ".",
+            f"Left out for want of: {counts(left_out.by_column)}.",
+            f"Left out by trial: {counts(left_out.by_trial)}.",
         ]
     if fit._pool:
         lines.append(_pooling_line(fit, len(fit._pool.members)))
@@ -197,7 +196,7 @@ def _method(fit: Model) -> str:
 
 
 def note_lines(fit: Model, *more: str) -> list[str]:
-    return wrapped(*(f"Note: {note}" for note in (*_data_warnings(fit), *fit_notes(fit), *more)))
+    return noted((*_data_warnings(fit), *fit_notes(fit), *more))
 
 
 def fit_notes(fit: Model) -> list[str]:
@@ -228,11 +227,7 @@ def fit_notes(fit: Model) -> list[str]:
             f"No events, or only events, in{place}: {some(idle)}. Such a trial says nothing of {subject}. "
             "Its baseline is kept finite by one added person with the average outcome."
         )
-    if fit.dropped:
-        notes.append(
-            f"Dropped as constant or collinear with the trials or earlier terms: {', '.join(fit.dropped)}."
-        )
-    return notes + conflict_notes(fit) + selection_notes(fit)
+    return notes + dropped_notes(fit) + conflict_notes(fit) + selection_notes(fit)
 
 
 def _data_warnings(fit: Model) -> list[str]:
@@ -242,3 +237,14 @@ def _data_warnings(fit: Model) -> list[str]:
     )
     flags = fit.ipd.audit(list(fit._sample.codings)).flags
     return [f"Check the data. {flag.message}" for flag in flags if flag.kind in kinds]
+
+
+def left_out_lines(left_out: LeftOut) -> list[str]:
+    """In brief, for the results that have no `heading`."""
+    line = f"{plural(left_out.total, 'row')} left out, for want of: {counts(left_out.by_column)}."
+    return [line] * bool(left_out.total)
+
+
+def dropped_notes(fit: Model) -> list[str]:
+    note = f"Dropped as constant or collinear with the trials or earlier terms: {', '.join(fit.dropped)}."
+    return [note] * bool(fit.dropped)

@@ -14,6 +14,7 @@ from metamob_bayes.report.formatting import (
     plural,
     some,
     table,
+    untested_lines,
     wrapped,
 )
 from metamob_bayes.report.sections import effect_cells, heading, note_lines, term_lines, variation_lines
@@ -93,7 +94,7 @@ def subgroup_lines(tree: Tree, subgroups: pd.DataFrame) -> list[str]:
 
 
 def _notes(tree: Tree) -> list[str]:
-    notes = [f"{name} was not tested: {reason}." for name, reason in tree.untested.items()]
+    notes = untested_lines(tree.untested)
     notes += [
         f"{name} is missing for the whole of trial {some(trials)}. Those people count, but do not inform "
         "splits on it, and follow the larger side of one. To place them by their own values, use mb.impute first."

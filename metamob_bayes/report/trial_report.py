@@ -1,27 +1,36 @@
 """The summary and the forest plot of the trials' effects."""
 
-import textwrap
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from metamob_bayes.data.columns import shortened
 from metamob_bayes.display import plot_of, summary_of
 from metamob_bayes.models.inference import between_trial_df
 from metamob_bayes.priors.covariance import EFFECT
-from metamob_bayes.report.comparison_report import effect_label
-from metamob_bayes.report.drawing import AS_TEXT, BLUE, GREY, VERMILION, axes
+from metamob_bayes.report.drawing import (
+    AS_TEXT,
+    BLUE,
+    TALLEST,
+    VERMILION,
+    axes,
+    legend_above,
+    reference_line,
+    use_ratio_axis,
+)
 from metamob_bayes.report.formatting import (
     count,
     decimals_for,
     fixed,
+    noted,
     paragraphs,
     short,
     some,
     table,
     wrapped,
 )
-from metamob_bayes.report.plots import TALLEST, use_ratio_axis
+from metamob_bayes.report.plots import effect_axis_label
 from metamob_bayes.report.prior_text import conflict_notes
 from metamob_bayes.workflows.few_trials import own_effects as own
 from metamob_bayes.workflows.few_trials.comparison import arms_of, outcome_of, scale_of
@@ -82,7 +91,7 @@ def trial_summary(effects: TrialEffects) -> str:
         table(["", f"Average {noun} (95%)", *["tau1", "In a new trial (95%)"] * random], overall),
         table(["Subgroup", "In a new trial (95%)"], by_subgroup) if len(by_subgroup) > 1 else [],
         wrapped(*_method_lines(effects)),
-        wrapped(*(f"Note: {note}" for note in _notes(effects))),
+        noted(_notes(effects)),
     )
 
 
@@ -136,7 +145,7 @@ def _notes(effects: TrialEffects) -> list[str]:
 def forest_plot(effects: TrialEffects, ax: Any) -> Any:
     fit, trials, pooled, new = effects.fit, effects.table, effects.pooled, effects.prediction
     labels = [
-        f"{textwrap.shorten(str(name), 60) if len(str(name)) > 60 else name} "
+        f"{shortened(str(name))} "
         f"(n = {count(row['n_control'] + row['n_treated'])}{', ' + row['note'] if np.isnan(row['effect']) else ''})"
         for name, row in trials.iterrows()
     ]
@@ -150,7 +159,7 @@ def forest_plot(effects: TrialEffects, ax: Any) -> Any:
         ax.hlines(at, lower, upper, color=colour, linewidth=1.2)
         ax.plot(estimate, at, marker, color=colour, markersize=4.5, label=label)
 
-    ax.axvline(1 if fit.ratio_name else 0, color=GREY, linewidth=0.8)
+    reference_line(ax, 1 if fit.ratio_name else 0)
     draw(rows[: len(trials)] - 0.15, trials[_OWN], "s", BLUE, "Own")
     draw(rows[: len(trials)] + 0.15, trials[_SHRUNK], "o", VERMILION, "Shrunk")
     draw(rows[len(trials) :][: len(pooled)], pooled[_OWN], "D", "black")
@@ -173,6 +182,5 @@ def forest_plot(effects: TrialEffects, ax: Any) -> Any:
     ax.set_xlim(*(np.exp(limits.clip(-50, 50)) if fit.ratio_name else limits))
     if fit.ratio_name:
         use_ratio_axis(ax)
-    ax.set_xlabel(effect_label(fit), **AS_TEXT)
-    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False, fontsize="small")
-    return ax
+    ax.set_xlabel(effect_axis_label(fit), **AS_TEXT)
+    return legend_above(ax)

@@ -7,9 +7,19 @@ import numpy as np
 import pandas as pd
 
 from metamob_bayes.display import plot_of
-from metamob_bayes.report.drawing import AS_TEXT, BLUE, GREY, VERMILION, axes
+from metamob_bayes.report.drawing import (
+    AS_TEXT,
+    BLUE,
+    GREY,
+    TALLEST,
+    VERMILION,
+    axes,
+    legend_above,
+    reference_line,
+    row_axes,
+    use_ratio_axis,
+)
 from metamob_bayes.report.formatting import count
-from metamob_bayes.report.plots import use_ratio_axis
 from metamob_bayes.report.validation_text import LABELS, effect_name, outcome_name, threshold_name
 from metamob_bayes.workflows.validation.optimism import Bootstrap
 from metamob_bayes.workflows.validation.performance import Performance
@@ -42,27 +52,25 @@ def _calibration(ax: Any, groups: pd.DataFrame, subject: str) -> Any:
 def bootstrap_plot(result: Bootstrap, ax: Any) -> Any:
     table = result._table
     table = table[table.index.isin(_UNITLESS) & table["corrected"].notna()]
-    ax, rows = axes(ax, 1.4 + 0.4 * len(table)), np.arange(len(table))
+    ax, rows = row_axes(ax, [LABELS[name] for name in table.index], 0.4)
     for ideal in (0, 1):
-        ax.axvline(ideal, color=GREY, linewidth=0.8)
+        reference_line(ax, ideal)
     ax.hlines(rows, table["lower"], table["upper"], color=BLUE, linewidth=1.4)
     ax.plot(table["corrected"], rows, "s", color=BLUE, markersize=5, label="Corrected, with 95% interval")
     ax.plot(table["apparent"], rows - 0.2, "v", color=VERMILION, markersize=5, label="Apparent")
-    ax.set_yticks(rows, [LABELS[name] for name in table.index])
-    ax.set_ylim(len(table) - 0.4, -0.6)
     ax.set_xlabel("Performance (1 is ideal)")
-    _legend(ax)
+    legend_above(ax)
     return ax
 
 
 @plot_of.register
 def leave_one_trial_out_plot(result: LeaveOneTrialOut, ax: Any, measure: str) -> Any:
     name, trials, pooled = measure, result.performance, result.pooled.loc[measure]
-    ax, rows = axes(ax, min(1.6 + 0.22 * len(trials), 40)), np.arange(len(trials))
+    ax, rows = axes(ax, min(1.6 + 0.22 * len(trials), TALLEST)), np.arange(len(trials))
     value, lower, upper = (trials[name + side].to_numpy() for side in ("", "_lower", "_upper"))
     shown = np.isfinite(lower) if np.isfinite(lower).any() else np.isfinite(value)
     if name not in ("rmse", "brier", "deviance"):
-        ax.axvline(1 if "slope" in name else 0.5 if name == "c_statistic" else 0, color=GREY, linewidth=0.8)
+        reference_line(ax, 1 if "slope" in name else 0.5 if name == "c_statistic" else 0)
     ax.hlines(rows, lower, upper, color=BLUE, linewidth=1.4)
     ax.plot(value[shown], rows[shown], "s", color=BLUE, markersize=5)
     last = len(trials) + 0.5
@@ -106,7 +114,7 @@ def treatment_rule_plot(rule: TreatmentRule, ax: Any) -> Any:
     )
     for threshold in rule.thresholds:
         if at[0] <= threshold <= at[-1]:
-            ax.axvline(threshold, color=GREY, linewidth=0.8)
+            reference_line(ax, threshold)
     if rule.scale == "ratio":
         use_ratio_axis(ax)
     marks = np.linspace(0, len(at) - 1, 7).round().astype(int)
@@ -120,7 +128,3 @@ def treatment_rule_plot(rule: TreatmentRule, ax: Any) -> Any:
     )
     ax.legend(frameon=False, fontsize="small")
     return ax
-
-
-def _legend(ax: Any) -> None:
-    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False, fontsize="small")

@@ -1,7 +1,7 @@
 """The printed summaries of validation and of treatment rules."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
@@ -12,6 +12,7 @@ from metamob_bayes.report.formatting import (
     count,
     decimals_for,
     fixed,
+    noted,
     paragraphs,
     plural,
     span,
@@ -68,7 +69,7 @@ def performance_summary(result: Performance) -> str:
         _heading(result, "External validation" if result.external else "Apparent performance", scope),
         table(["Measure", "Estimate", "95% interval"], rows) + _ideals(result),
         _trial_lines(trials) * several,
-        _notes([*result.notes, *result._trials.notes * several]),
+        noted([*result.notes, *result._trials.notes * several]),
     )
 
 
@@ -87,7 +88,7 @@ def bootstrap_summary(result: Bootstrap) -> str:
     return paragraphs(
         _heading(result, "Bootstrap validation", scope),
         table(["Measure", "Apparent", "Optimism", "Corrected", "95% interval"], rows) + _ideals(result),
-        _notes([*_failures(result.failures), *result.notes]),
+        noted([*_failures(result.failures), *result.notes]),
     )
 
 
@@ -115,7 +116,7 @@ def leave_one_trial_out_summary(result: LeaveOneTrialOut) -> str:
         table(["Measure", "Pooled", "95% interval", "In a new trial", "tau", "I2", "Trials"], rows)
         + wrapped("Random effects, with a weak half-Cauchy prior on tau. * On a log or logit scale.")
         + _ideals(result),
-        _notes(result.notes),
+        noted(result.notes),
     )
 
 
@@ -162,7 +163,7 @@ def treatment_rule_summary(rule: TreatmentRule) -> str:
         _heading(rule, "Treatment rule", scope),
         *blocks,
         wrapped(method),
-        _notes([*_failures(rule.failures), *rule.notes]),
+        noted([*_failures(rule.failures), *rule.notes]),
     )
 
 
@@ -233,10 +234,6 @@ def _trial_lines(trials: pd.DataFrame) -> list[str]:
 
 def _failures(failures: Mapping[str, int]) -> list[str]:
     return [f"{plural(number, 'fit')} left out. {reason}" for reason, number in failures.items()]
-
-
-def _notes(notes: Iterable[str]) -> list[str]:
-    return wrapped(*(f"Note: {note}" for note in notes))
 
 
 def _rows(frame: pd.DataFrame) -> list[tuple[str, dict[Any, float]]]:

@@ -18,6 +18,7 @@ from metamob_bayes.models.metamob import specify_tree
 from metamob_bayes.models.pooled_fits import fit_imputations
 from metamob_bayes.models.split_kinds import holm
 from metamob_bayes.models.tree import Tree
+from metamob_bayes.workflows.comparable import require_comparable
 from metamob_bayes.workflows.validation.refitting import for_few_trials
 
 _COUNTS = ["rule", "n", "n_control", "n_treated"]
@@ -120,17 +121,8 @@ def _require_alike(old: IPD, new: IPD) -> None:
             f"The tree is of {old.roles.outcome!r}, and the new data's outcome is {new.roles.outcome!r}. "
             "If they are the same measure, give them the same name."
         )
-    if old.event_label != new.event_label and old.family == new.family:
+    require_comparable(old, new)
+    if old.event_label != new.event_label:
         raise InputError(
             f"The new data's event is {new.event_label!r}, and the tree's is {old.event_label!r}. Recode it to match."
-        )
-    if old.family != new.family:
-        raise InputError(
-            f"The tree is of a {old.family} outcome, but {new.roles.outcome!r} is read as {new.family}. "
-            f"Pass family={old.family!r} to its IPD."
-        )
-    if new.arms.control in old.arms.treated_labels:
-        raise InputError(
-            f"The new data's control, {new.arms.control!r}, was the treated arm in the tree's, which would turn "
-            f"every effect round. Pass control={old.arms.control!r} to their IPD."
         )

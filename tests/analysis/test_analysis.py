@@ -18,6 +18,7 @@ from trials import four_trials, ipd_of
 import metamob_bayes as mb
 from metamob_bayes.report.html import folder as folders
 from metamob_bayes.report.html.findings import findings
+from metamob_bayes.report.html.glossary import measure_meaning
 from metamob_bayes.report.html.page import render
 from metamob_bayes.report.html.words import Words, estimate_text
 from metamob_bayes.workflows.analysis import steps
@@ -314,3 +315,18 @@ def test_predict_writes_a_file_once_and_explains_mistakes(done, frame, tmp_path)
         code, output, errors = run_command("predict", *arguments)
         assert (code, output, errors.count("\n")) == (1, "", 1)
         assert words in errors
+
+
+def test_the_prose_explains_its_measure_and_holds_no_python(analysis):
+    frame = four_trials()
+    frame.loc[0, "z"] = 999
+    frame.loc[frame["trial"] == "T0", "y"] *= 20
+    frame["lacking"] = frame["x"].mask(frame["trial"] == "T1")
+    audit = ipd_of(frame).audit()
+    assert {flag.kind for flag in audit.flags} >= {"missing-code", "outcome-sd", "absent"}
+    source = render(dataclasses.replace(analysis, audit=audit), [])
+    prose = Page(re.sub(r"<(pre|style)>.*?</\1>", "", source, flags=re.DOTALL)).text
+    assert "The mean difference is the average outcome with treatment, less that without." in prose
+    assert not re.findall(r"\w=|mb\.|read_ipd|\(fit|\(tree", prose)
+    survival = dataclasses.replace(Words.of(analysis), ratio_name="hazard odds ratio")
+    assert "close to the hazard ratio" in measure_meaning(survival)

@@ -49,6 +49,8 @@ def test_each_persons_interval_and_probability_follow_from_the_draws(post):
     np.testing.assert_allclose(post.prob_benefit(new, 1.0, better="higher"), (effects > 1).mean(1))
     np.testing.assert_allclose(post.prob_benefit(new), (effects < 0).mean(1))
     assert post.prob_benefit(new).name == "P(effect < 0)"
+    with pytest.raises(mb.InputError, match="Say which is good"):
+        post.prob_benefit(new, 1.0)
     np.testing.assert_allclose(
         post.predict(new, treated=True) - post.predict(new, treated=False), post.predict_effect(new)
     )

@@ -1,5 +1,7 @@
 """The risk model against its two stages, done one after the other."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +11,7 @@ from prediction_trials import COVARIATES, six_trials, terms_of
 from trials import ipd_of
 
 import metamob_bayes as mb
+from metamob_bayes.numerics.status import Status
 
 
 @pytest.fixture(scope="module")
@@ -55,3 +58,18 @@ def test_strata_average_the_effects_of_their_people(fit):
     contrasts = np.column_stack([np.zeros(4), np.ones(4), np.zeros(4), groups["score"].mean()])
     assert_allclose(strata["se"] ** 2, np.diag(contrasts @ fit.covariance.to_numpy() @ contrasts.T))
     assert_allclose(fit.strata(1).loc[0, fit.average_effect.index], fit.average_effect)
+
+
+def test_it_has_converged_only_if_both_stages_have(fit):
+    unsettled = fit.first_stage._estimates._replace(status=Status.NOT_CONVERGED)
+    with pytest.warns(UserWarning, match="did not converge"):
+        broken = replace(fit, first_stage=replace(fit.first_stage, _estimates=unsettled))
+    assert (fit.converged, broken.converged) == (True, False)
+    assert not mb.compare(risk=broken).table["converged"].any()
+
+
+def test_changing_a_table_of_strata_changes_no_later_one(fit):
+    changed = fit.strata()
+    changed["effect"] = np.nan
+    assert fit.strata()["effect"].notna().all()
+    assert len(fit.strata(2)) == 2

@@ -68,3 +68,15 @@ def test_a_study_outlives_a_killed_worker(client, monkeypatch):
     found = mb.simulation_study(settings, runs=10, client=client).runs
     assert_frame_equal(found.drop(columns="seconds"), expected.drop(columns="seconds"))
     assert killed not in client.run(os.getpid).values()
+
+
+def test_rules_held_out_trials_and_stability_are_the_same(client):
+    tree = mb.metamob(ipd_of(four_trials()), ["x", "z"])
+    for table_on in (
+        lambda one: (
+            mb.treatment_rule(tree, 1, "higher", replicates=3, folds=3, repeats=1, client=one).effects
+        ),
+        lambda one: mb.leave_one_trial_out(tree, client=one).performance,
+        lambda one: mb.stability(tree, 4, client=one).cuts,
+    ):
+        assert_frame_equal(table_on(client), table_on(None))

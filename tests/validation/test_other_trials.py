@@ -188,3 +188,15 @@ def test_binary_outcomes_that_cannot_be_scored_honestly_are_refused():
     imputed = mb.Imputations.from_frames(frames, trial="trial", treatment="treat", outcome="y")
     with pytest.raises(mb.InputError, match="incomplete="):
         mb.leave_one_trial_out(fit.refit(imputed))
+
+
+def test_a_control_that_was_the_treated_arm_is_refused_however_it_is_spelt():
+    frame = four_trials()
+    named = ipd_of(frame.assign(treat=frame["treat"].map({0: "placebo", 1: "drug"})), control="placebo")
+    swapped = ipd_of(frame.assign(treat=frame["treat"].map({0: "Placebo", 1: "Drug"})), control="Drug")
+    tree = mb.metamob(named, ["x", "z"])
+    for judge in (mb.reestimate, mb.performance):
+        with pytest.raises(mb.InputError, match="turn every effect round"):
+            judge(tree, swapped)
+    with pytest.raises(mb.InputError, match=r"pass its \.fit"):
+        mb.compare(judged=mb.performance(tree))

@@ -29,6 +29,9 @@ def test_a_trees_rule_finds_the_effects_of_its_subgroups():
     assert effects["estimate"].equals(effects["cross_fitted"])
     assert rule.recommend({"x": [-1, 1], "z": [0, 0]}).tolist() == [False, True]
     assert rule.recommend().mean() == pytest.approx(effects["estimate"]["share_treated"])
+    tables = [frame.assign(x=frame["x"].mask(frame.index == 0, value)) for value in (1.0, 2.0)]
+    imputed = mb.Imputations.from_frames(tables, trial="trial", treatment="treat", outcome="y")
+    assert rule.recommend(imputed).tolist() == rule.recommend(tables[0]).tolist()
 
 
 def test_the_quantities_add_up_and_the_curve_runs_from_nobody_to_everyone():

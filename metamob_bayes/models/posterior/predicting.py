@@ -11,7 +11,7 @@ from metamob_bayes.data import Imputations, offset_of
 from metamob_bayes.data.columns import Floats
 from metamob_bayes.errors import InputError
 from metamob_bayes.families import Family
-from metamob_bayes.models.arguments import benefit_sign, require_choice, require_number
+from metamob_bayes.models.arguments import assumed_sign, benefit_sign, require_choice, require_number
 from metamob_bayes.models.design import Design, codings_of
 from metamob_bayes.models.posterior.draws import Draws
 from metamob_bayes.models.posterior.mixing import share_of
@@ -114,7 +114,6 @@ class PredictingByDraw:
                 survival, whether the event is better "later" or "sooner". By default, lower or later.
             scale: Of the threshold, as in `predict_effect`. For events it must be stated.
         """
-        sign = -1 if better is None else benefit_sign(better, self.fit.ipd.family)
         is_ratio, ratio_name = scale == "ratio", self.fit.ratio_name
         threshold = float(is_ratio) if threshold is None else threshold
         require_number("threshold", threshold, -math.inf)
@@ -129,6 +128,9 @@ class PredictingByDraw:
             raise InputError(
                 f"threshold={threshold:g} is no difference in risk. For percentage points, use {threshold / 100:g}."
             )
+        sign = (
+            assumed_sign(threshold, is_ratio) if better is None else benefit_sign(better, self.fit.ipd.family)
+        )
         scale = scale or "link"
         cut = np.log(threshold) if is_ratio else threshold
         shares = [

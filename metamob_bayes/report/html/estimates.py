@@ -4,11 +4,12 @@ import functools
 
 import numpy as np
 
-from metamob_bayes.report.formatting import count, p_value, plural
+from metamob_bayes.report.formatting import count, p_value, plain_rule, plural, untested_lines
+from metamob_bayes.report.html.glossary import plain_flag
 from metamob_bayes.report.html.parts import Section, Table, chance, joined, percent, picture, sentences
 from metamob_bayes.report.html.tables import trial_table
-from metamob_bayes.report.html.words import Words, cell, plain_rule
-from metamob_bayes.report.prior_text import conflict_notes
+from metamob_bayes.report.html.words import Words, cell
+from metamob_bayes.report.prior_text import conflict_sentences
 from metamob_bayes.workflows.analysis.result import Analysis
 from metamob_bayes.workflows.analysis.steps import MANY_TRIALS
 
@@ -65,7 +66,7 @@ def average_section(analysis: Analysis, words: Words) -> Section:
             f"The posterior probability that the treatment {words.direction(-1 if lower >= 0.5 else 1)}"
             f"{',' * bool(words.better)} is {chance(max(lower, 1 - lower))}, for the average trial."
         )
-    section.add(*conflict_notes(fit))
+    section.add(*conflict_sentences(fit))
     if analysis.trial_effects is not None:
         caption = (
             "Each trial's own effect, and that effect shrunk towards the others'. The last line is the range in "
@@ -83,7 +84,7 @@ def subgroup_section(analysis: Analysis, words: Words) -> Section:
         "The tree splits people only where a test within trials is significant, after allowing for every covariate "
         "and cut that was tried. A covariate that merely differs between trials cannot make a split."
     )
-    section.add([f"{name} was not tested: {reason}." for name, reason in tree.untested.items()])
+    section.add(untested_lines(tree.untested))
     if tree.root.split is None:
         section.add("It made no split.")
         return section
@@ -144,7 +145,7 @@ def screen_section(analysis: Analysis, words: Words) -> Section:
         *["Screen"] * (screening is not None),
     ]
     section.add(Table("Interactions with the treatment", header, rows))
-    section.add([f"{name} was not tested: {reason}." for name, reason in found.untested.items()])
+    section.add(untested_lines(found.untested))
     if found["p"].notna().any():
         section.add(
             picture(
@@ -159,7 +160,7 @@ def data_section(analysis: Analysis, _: Words) -> Section:
     section, plan = Section("The data", ("audit", "imputations")), analysis._plan
     section.add([f"{name} was set aside, since {reason}." for name, reason in plan.set_aside.items()])
     if (audit := analysis.audit) is not None:
-        flags = [flag.message for flag in audit.flags]
+        flags = [plain_flag(flag.message) for flag in audit.flags]
         if len(flags) > _MOST_FLAGS:
             flags = [*flags[:_MOST_FLAGS], f"{len(flags) - _MOST_FLAGS} more are in tables/audit_flags.csv."]
         section.add("The audit raised these points." if flags else "The audit raised no flags.", flags)

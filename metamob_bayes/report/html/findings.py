@@ -7,10 +7,10 @@ import numpy as np
 from metamob_bayes.display import plot_of, summary_of
 from metamob_bayes.errors import InputError
 from metamob_bayes.models.risk import SCORE
-from metamob_bayes.report.formatting import count, p_value, paragraphs, plural, wrapped
+from metamob_bayes.report.formatting import count, p_value, paragraphs, plain_rule, plural, wrapped
 from metamob_bayes.report.html.parts import Finding, chance, joined, percent, sentences
 from metamob_bayes.report.html.rule_finding import rule_finding
-from metamob_bayes.report.html.words import Words, cell, clear_sign, plain_rule
+from metamob_bayes.report.html.words import Words, cell, clear_sign
 from metamob_bayes.workflows.analysis.result import STEPS, Analysis
 
 _SUSPECT = ("missing-code", "scale", "outcome-sd", "constant-outcome", "merged-labels")

@@ -9,6 +9,7 @@ from metamob_bayes.report.html.page import render
 from metamob_bayes.report.html.tables import AVERAGE, TABLES, tables_of
 from metamob_bayes.report.safe_csv import csv_text
 from metamob_bayes.workflows.analysis.result import Analysis, write_report
+from metamob_bayes.workflows.outputs import require_free
 from metamob_bayes.workflows.saving.files import save
 
 REPORT = Path("report.html")
@@ -21,36 +22,29 @@ _OURS = (
 """All that a report may hold, and so all that replacing one may remove. The page is the last to arrive."""
 
 
-def require_free(folder: Path, overwrite: bool) -> None:
+def require_room(folder: Path, overwrite: bool) -> None:
     try:
         for place in (folder, folder / "tables", folder / "models"):
             nearest = next(one for one in (place, *place.absolute().parents) if os.path.lexists(one))
             if not nearest.is_dir():
                 raise InputError(f"{nearest} is a file, so the report cannot go in {folder}. Name a folder.")
             tempfile.TemporaryDirectory(dir=nearest, prefix=".").cleanup()
-        earlier = [folder / name for name in _OURS if os.path.lexists(folder / name)]
     except OSError as error:
         raise InputError(f"Cannot write in {folder}: {error.strerror}. Name another folder.") from error
-    if blocking := [path for path in earlier if path.is_dir()]:
-        raise InputError(
-            f"{blocking[0]} is a folder, and the report needs its name. Move it, or name another folder."
-        )
-    if earlier and not overwrite:
-        raise InputError(
-            f"{earlier[-1]} already exists. Name another folder, or pass overwrite=True to replace that report."
-        )
+    for name in reversed(_OURS):
+        require_free(folder / name, overwrite)
 
 
 @write_report.register
 def write_folder(analysis: Analysis, folder: str | os.PathLike[str], overwrite: bool) -> Path:
     folder = Path(folder).expanduser()
-    require_free(folder, overwrite)
+    require_room(folder, overwrite)
     nearest = next(one for one in (folder, *folder.absolute().parents) if one.exists())
     try:
         with tempfile.TemporaryDirectory(dir=nearest, prefix=".unfinished-") as scratch:
             staged = Path(scratch, "new")
             _fill(analysis, staged)
-            require_free(folder, overwrite)  # Another run may have finished meanwhile.
+            require_room(folder, overwrite)  # Another run may have finished meanwhile.
             if folder.exists():
                 _swap(staged, folder, Path(scratch, "old"))
             else:

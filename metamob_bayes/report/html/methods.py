@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 from metamob_bayes.models.result import Model
 from metamob_bayes.report.formatting import count, plural
+from metamob_bayes.report.html.glossary import plain_prior
 from metamob_bayes.report.html.parts import Section, Table, sentences
 from metamob_bayes.report.html.words import Words
-from metamob_bayes.report.posterior_text import _prior_sentences
+from metamob_bayes.report.posterior_text import prior_sentences
 from metamob_bayes.workflows.analysis.result import STEPS, Analysis
 from metamob_bayes.workflows.few_trials.comparison import prior_of
 from metamob_bayes.workflows.validation.people import plain_models
@@ -31,10 +32,11 @@ def methods_section(analysis: Analysis, words: Words) -> Section:
             priors.setdefault(prior_of(fit) or "None", []).append(STEPS[name])
     rows = [[", ".join(names), prior] for prior, names in priors.items()]
     rows += [
-        [STEPS[name], " ".join(_prior_sentences(post)).removeprefix("Prior: ")]
+        [STEPS[name], " ".join(prior_sentences(post)).removeprefix("Prior: ")]
         for name in ("posterior", "effect_posterior")
         if (post := getattr(analysis, name)) is not None
     ]
+    rows = [[names, plain_prior(prior)] for names, prior in rows]
     section.add(sentences(*_estimation(analysis, words), *_checks(analysis)))
     if rows:
         section.add(
@@ -129,6 +131,7 @@ def _settings(analysis: Analysis) -> list[list[str]]:
         "event_value": ipd.event_label,
     }
     given |= {"periods": tuple(f"{end:g}" for end in ipd.period_ends) or None} | vars(analysis.settings)
+    given["prior"] = given["prior"] and plain_prior(str(given["prior"]))
     return [
         [name, (", ".join(value) or "none") if isinstance(value, tuple) else str(value)]
         for name, value in given.items()

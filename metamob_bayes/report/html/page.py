@@ -8,6 +8,7 @@ import pandas as pd
 from metamob_bayes.report.formatting import count, plural
 from metamob_bayes.report.html import estimates, predictions
 from metamob_bayes.report.html.findings import findings
+from metamob_bayes.report.html.glossary import glossary_section, measure_meaning
 from metamob_bayes.report.html.methods import methods_section
 from metamob_bayes.report.html.parts import Picture, Section, Table
 from metamob_bayes.report.html.words import Words
@@ -21,6 +22,7 @@ _SECTIONS = (
     predictions.validation_section,
     predictions.rule_section,
     estimates.data_section,
+    glossary_section,
     methods_section,
 )
 
@@ -49,6 +51,7 @@ def render(analysis: Analysis, models: Sequence[str]) -> str:
             + (f" {words.better.capitalize()} is better." if words.better else "")
         ),
         findings=findings(analysis),
+        measure=measure_meaning(words) if analysis.average else "",
         sections=[_with_steps(make(analysis, words), analysis) for make in _SECTIONS],
         models=models,
     )

@@ -20,7 +20,7 @@ def _of_no_use(analysis: Analysis, detail: str) -> Finding:
     if analysis.tree is not None and "effect" in set(analysis.tree.splits["kind"]):
         return Finding(
             "The effect model's treatment rule is not shown to be useful. A rule by subgroup may be.",
-            f"{detail} One based on the tree's subgroups was not tested here: treatment_rule(tree, ...) does that.",
+            f"{detail} One based on the tree's subgroups was not tested here.",
         )
     return Finding("There is no evidence of a useful treatment rule.", f"{detail} Go by the average effect.")
 

@@ -36,10 +36,6 @@ def clear_sign(row: Row) -> int:
     return int(row["lower"] > 0) - int(row["upper"] < 0)
 
 
-def plain_rule(rule: str) -> str:
-    return rule.replace(" <= ", " \N{LESS-THAN OR EQUAL TO} ")
-
-
 @dataclass(frozen=True)
 class Words:
     ipd: IPD

@@ -51,8 +51,6 @@ class Log:
 
 def _settled(result: Any) -> Any:
     """No finding may rest on a fit that did not converge."""
-    if isinstance(result, Model) and not (
-        result.converged and getattr(result, "first_stage", result).converged
-    ):
+    if isinstance(result, Model) and not result.converged:
         raise FitError("The fit did not converge. Try fewer covariates.")
     return result

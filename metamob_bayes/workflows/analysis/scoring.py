@@ -2,12 +2,10 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from metamob_bayes.data import Coding
 from metamob_bayes.data.columns import refuse_cells
-from metamob_bayes.data.flags import is_code
 from metamob_bayes.errors import InputError
 from metamob_bayes.models.design import codings_of
 from metamob_bayes.models.posterior.result import Posterior
@@ -17,8 +15,9 @@ from metamob_bayes.models.tree import Tree
 from metamob_bayes.workflows.analysis.settings import check_direction
 from metamob_bayes.workflows.few_trials.comparison import model_of
 
-_FARTHEST, _FARTHEST_CODE = 10, 5
-"""In SDs from the mean: of any value, and of one that is a customary code for missing."""
+_WAYS_FORWARD = (
+    "If it is a code for a missing value, name it with --missing. If it is right, pass --extrapolate."
+)
 
 
 def columns_for(fit: Any) -> tuple[list[Coding], list[Coding]]:
@@ -38,20 +37,12 @@ def refuse_extremes(fit: Any, people: pd.DataFrame) -> None:
     """A code for a missing value, or a slip of units, would give a confident and absurd prediction."""
     model = model_of(fit)
     for coding in columns_for(fit)[0] if isinstance(model, Model) else ():
-        mean, sd = model._spreads.get(coding.name, (0.0, 0.0))
-        if not sd:
-            continue
-        values = coding.encode(people)
-        distance = np.abs(values - mean) / sd
-        extreme = distance > _FARTHEST
-        for row in np.flatnonzero(distance > _FARTHEST_CODE):
-            extreme[row] |= is_code(f"{values[row]:g}")
-        refuse_cells(
-            people[coding.name],
-            extreme,
-            f"That is far from the fitted data, whose mean is {mean:.3g} and SD {sd:.3g}. If it is a code for a "
-            "missing value, name it with --missing. If it is right, pass --extrapolate.",
-        )
+        if extent := model._extents.get(coding.name):
+            refuse_cells(
+                people[coding.name],
+                extent.excludes(coding.encode(people)),
+                f"That is {extent}. {_WAYS_FORWARD}",
+            )
 
 
 def scores(

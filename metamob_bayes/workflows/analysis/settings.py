@@ -12,8 +12,8 @@ from metamob_bayes.data.coding import learn_coding, without_unused_levels
 from metamob_bayes.data.columns import as_names, column_of
 from metamob_bayes.errors import InputError
 from metamob_bayes.models.arguments import benefit_sign, require_choice, require_number
+from metamob_bayes.models.eligibility import randomized, scorable, trials_with_both_arms
 from metamob_bayes.models.likelihood_choice import choose_family
-from metamob_bayes.workflows.validation.people import randomized, scorable
 
 OPTIONAL_STEPS = ("screen", "tree", "models", "posterior", "validation", "rule")
 METHODS = ("lasso", "boosting", "mpl", "reml", "ml", "pql")
@@ -68,7 +68,7 @@ class Settings:
 
 def direction_options(family: str) -> str:
     ways = ("later", "sooner") if family == "survival" else ("lower", "higher")
-    return "--better {} or --better {} (better= in Python)".format(*ways)
+    return "--better {} or --better {}".format(*ways)
 
 
 def check_direction(better: str | None, threshold: float | None, family: str) -> None:
@@ -77,7 +77,9 @@ def check_direction(better: str | None, threshold: float | None, family: str) ->
         return
     require_number("threshold", threshold, -1e300, 1e300)
     if better is None:
-        raise InputError(f"A threshold needs to know which way is good. Add {direction_options(family)}.")
+        raise InputError(
+            f"A threshold needs to know which way is good. Add {direction_options(family)} (better= in Python)."
+        )
     if threshold * sign < 0:
         raise InputError(
             f"With better={better!r}, threshold={threshold:g} would be a harm. It is an effect of treatment "
@@ -129,13 +131,11 @@ def make_plan(ipd: IPD, settings: Settings) -> Plan:
         missing[name] = usable & np.isnan(values)
         terms += max(len(coding.levels) - 1, 1) * (name in settings.covariates)
 
-    cells = 2 * table.trial.codes[observed] + table.treated[observed].astype(np.intp)
-    arms = np.bincount(cells, minlength=2 * len(table.trial.levels)).reshape(-1, 2)
     holes = {name: int(rows.sum()) for name, rows in missing.items() if rows.any()}
     plan = Plan(
         settings,
         set_aside,
-        int((arms > 0).all(1).sum()),
+        trials_with_both_arms(table, observed),
         holes,
         _information(ipd),
         terms,

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -104,6 +104,8 @@ class _Run:
     data: IPD | Imputations
     plan: Plan
     log: Log
+    _fewer: dict[int, Imputations] = field(default_factory=dict)
+    _refits: dict[int, MixedModel] = field(default_factory=dict)
 
     @property
     def settings(self) -> Settings:
@@ -140,16 +142,21 @@ class _Run:
         return math.ceil(self.replicates / (len(self.data) if isinstance(self.data, Imputations) else 1))
 
     def skipped(self, group: str) -> str | None:
-        return f"It was left out on request (skip {group})." if group in self.settings.skip else None
+        return "It was left out on request." if group in self.settings.skip else None
 
     def fewer(self, count: int) -> IPD | Imputations:
         """The first few imputations."""
-        if isinstance(self.data, Imputations) and count < len(self.data):
-            return self.data.redo(self.ipd, m=count)
-        return self.data
+        if not isinstance(self.data, Imputations) or count >= len(self.data):
+            return self.data
+        if count not in self._fewer:
+            self._fewer[count] = self.data.redo(self.ipd, m=count)
+        return self._fewer[count]
 
-    def on_fewer(self, fit: MixedModel, count: int) -> MixedModel:
-        return fit if (data := self.fewer(count)) is self.data else fit.refit(data)
+    def on_fewer(self, effect_fit: MixedModel, count: int) -> MixedModel:
+        if count not in self._refits:
+            data = self.fewer(count)
+            self._refits[count] = effect_fit if data is self.data else effect_fit.refit(data)
+        return self._refits[count]
 
     def average(self) -> None:
         step = self.log.step

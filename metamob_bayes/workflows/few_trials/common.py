@@ -35,19 +35,10 @@ def require_fit(function: str, fit: object) -> None:
     if isinstance(fit, FirstStage):
         raise InputError(f"A first stage is blind to the arms. Give {function} its risk model.")
     if not isinstance(fit, Model):
-        hint = " For a posterior, pass its .fit." * isinstance(getattr(fit, "fit", None), Model)
+        hint = " Instead, pass its .fit." * isinstance(getattr(fit, "fit", None), Model)
         raise InputError(
             f"{function} needs a fitted model or tree, not a value of type {type(fit).__name__}.{hint}"
         )
-
-
-def imputation_count(fit: Model) -> int:
-    """A plain fit counts as one."""
-    return 1 if fit.imputations is None else len(fit.imputations)
-
-
-def plain_fit(fit: Model, index: int) -> Model:
-    return fit if fit.imputations is None else fit.per_imputation(index)
 
 
 def with_ratios(table: pd.DataFrame, ratio_name: str | None) -> pd.DataFrame:

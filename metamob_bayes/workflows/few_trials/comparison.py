@@ -10,6 +10,7 @@ import pandas as pd
 
 from metamob_bayes.data.columns import listing
 from metamob_bayes.errors import InputError
+from metamob_bayes.models.posterior.result import Posterior
 from metamob_bayes.models.result import Model
 from metamob_bayes.models.tree import Tree
 from metamob_bayes.workflows.few_trials.common import Tabled, require_fit
@@ -42,7 +43,7 @@ def compare(*unnamed: Any, **fits: Any) -> Comparison:
 
 def model_of(fit: Any) -> Model:
     """For a posterior, the model that it came from."""
-    return getattr(fit, "fit", fit)
+    return fit.fit if isinstance(fit, Posterior) else fit
 
 
 def side_by_side(fits: Mapping[str, Any]) -> pd.DataFrame:

@@ -18,7 +18,8 @@ from metamob_bayes.numerics.compilation import run
 from metamob_bayes.numerics.status import Status
 from metamob_bayes.priors import Separate
 from metamob_bayes.priors.covariance import CovariancePrior
-from metamob_bayes.workflows.few_trials.common import Tabled, imputation_count, plain_fit, require_fit, settle
+from metamob_bayes.workflows.few_trials.common import Tabled, require_fit, settle
+from metamob_bayes.workflows.validation.people import plain_model, plain_models
 
 IMPUTATIONS = 10
 _DROP = 4.0
@@ -64,8 +65,8 @@ def tau_profile(fit: Model, tau: str | None = None, *, points: int = 40) -> TauP
         raise InputError(f"The model has no {name}: only {names[0]} is random in it. Leave tau= out.")
     require_number("points", points, 5, 1000, whole=True)
     prior = fit.prior or Separate()
-    used = range(min(imputation_count(fit), IMPUTATIONS))
-    curves = [_Curve(plain_fit(fit, index), prior, names.index(name)) for index in used]
+    used = range(min(plain_models(fit), IMPUTATIONS))
+    curves = [_Curve(plain_model(fit, index), prior, names.index(name)) for index in used]
 
     def at(log_tau: float, penalized: bool) -> Floats:
         return np.mean([curve.at(log_tau, penalized) for curve in curves], axis=0)

@@ -12,7 +12,7 @@ from metamob_bayes.data.columns import Floats
 from metamob_bayes.engine.trials.effects import Effects, Targets, one_stage, two_stage
 from metamob_bayes.families import GAUSSIAN
 from metamob_bayes.models.inference import between_trial_df, residual_df, t_quantiles
-from metamob_bayes.models.result import Model, as_count
+from metamob_bayes.models.result import ZERO_TAU, Model, as_count
 from metamob_bayes.models.rubin import combine
 from metamob_bayes.models.tree import Tree
 from metamob_bayes.numerics.batches import run_replicates
@@ -20,16 +20,9 @@ from metamob_bayes.numerics.buckets import bucket, padded
 from metamob_bayes.numerics.compilation import find_device, run
 from metamob_bayes.numerics.status import Status
 from metamob_bayes.priors.covariance import EFFECT
-from metamob_bayes.workflows.few_trials.common import (
-    Tabled,
-    imputation_count,
-    places,
-    plain_fit,
-    require_fit,
-    settle,
-    with_ratios,
-)
+from metamob_bayes.workflows.few_trials.common import Tabled, places, require_fit, settle, with_ratios
 from metamob_bayes.workflows.few_trials.own_effects import own_effects
+from metamob_bayes.workflows.validation.people import plain_model, plain_models
 
 _COLUMNS = ["effect", "se", "lower", "upper"]
 
@@ -73,9 +66,7 @@ class _Found(NamedTuple):
 def trial_effects(fit: Model) -> TrialEffects:
     """Each trial's own and shrunk effect, a two-stage meta-analysis, and a prediction interval for a new trial."""
     require_fit("trial_effects", fit)
-    each = run_replicates(
-        lambda index: _examine(plain_fit(fit, index)), imputation_count(fit), "Trial effects"
-    )
+    each = run_replicates(lambda index: _examine(plain_model(fit, index)), plain_models(fit), "Trial effects")
     own, shrunk, average, new = (_combined([found.tables[part] for found in each]) for part in range(4))
     case_mix = np.mean([found.case_mix for found in each], axis=0)
     trials, random = fit._specification.trials, fit._specification.structure.random_effect
@@ -180,7 +171,7 @@ def _two_stage(fit: Model, effect: Floats, se: Floats) -> tuple[list[float], boo
     found = run(two_stage, structure, prior, *arrays, device=find_device(fit.options["device"]))
     integrates = tails is not None and tails.density_slope < count - 1
     average, new = _limits(found, integrates, count - 1 if whole.random_effect else math.inf)
-    tau1 = float(found.tau1) if prior is not None or found.tau1 > 1e-6 * sigma else 0.0
+    tau1 = float(found.tau1) if prior is not None or found.tau1 > ZERO_TAU * sigma else 0.0
     return [*average, tau1, *new[2:]], bool(found.status == Status.OK)
 
 

@@ -4,8 +4,6 @@ import contextlib
 import io
 import json
 import math
-import os
-import uuid
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from metamob_bayes.errors import InputError
+from metamob_bayes.workflows.outputs import writing
 from metamob_bayes.workflows.versions import version_of
 
 FORMAT, VERSION = "metamob-bayes model", 1
@@ -21,7 +20,7 @@ MANIFEST = "manifest.json"
 MAX_BYTES = 2**32
 """Of everything in a file, unpacked."""
 Content = dict[str, Any]
-"""What JSON holds, with NumPy arrays and any float. No key is a user's text."""
+"""What JSON holds, with NumPy arrays and any float. Where a key is a user's text, its value is no string."""
 
 
 def manifest_of(model: Content) -> Content:
@@ -29,38 +28,15 @@ def manifest_of(model: Content) -> Content:
     return {"format": FORMAT, "format_version": VERSION, "library_version": version, "model": model}
 
 
-def require_free(path: Path, overwrite: bool) -> None:
-    if path.is_dir():
-        raise InputError(f"{str(path)!r} is a folder. Give the name of a file, such as 'model.metamob'.")
-    if path.exists() and not overwrite:
-        raise InputError(f"{str(path)!r} already exists. Choose another name, or pass overwrite=True.")
-
-
 def write_archive(manifest: Content, path: Path, overwrite: bool) -> None:
-    """Under another name until it is whole, so that `path` never holds half a file."""
     arrays: dict[str, bytes] = {}
     text = json.dumps(_as_json(manifest, "", arrays), indent=1, allow_nan=False)
     if len(text) + sum(map(len, arrays.values())) > MAX_BYTES:
         raise InputError(f"The model is past the limit of {MAX_BYTES:,} bytes. Use fewer draws or trees.")
-    target = Path(os.path.realpath(path))
-    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        with partial.open("xb") as file:
-            with zipfile.ZipFile(file, "w") as archive:
-                for name, data in {MANIFEST: text.encode(), **arrays}.items():
-                    # A ZipInfo has a fixed date, so the same model gives the same bytes.
-                    archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
-            file.flush()
-            os.fsync(file.fileno())
-        require_free(path, overwrite)
-        partial.replace(target)
-    except OSError as error:
-        raise InputError(
-            f"{str(path)!r} cannot be written: {error.strerror}. Check the folder, or choose another."
-        ) from error
-    finally:
-        with contextlib.suppress(OSError):
-            partial.unlink()
+    with writing(path, overwrite) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, data in {MANIFEST: text.encode(), **arrays}.items():
+            # A ZipInfo has a fixed date, so the same model gives the same bytes.
+            archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
 
 
 def read_archive(path: Path) -> Content:
@@ -123,6 +99,8 @@ def _as_json(value: Any, name: str, arrays: dict[str, bytes]) -> Any:
 
 
 def _from_json(entry: Content, archive: zipfile.ZipFile) -> Any:
+    if not all(isinstance(value, str) for value in entry.values()):
+        return entry
     if entry.keys() == {"array"}:
         # Read whole, since the CRC is only checked at the end.
         return np.lib.format.read_array(io.BytesIO(archive.read(entry["array"])), allow_pickle=False)

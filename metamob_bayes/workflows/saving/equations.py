@@ -11,6 +11,7 @@ from metamob_bayes.data.columns import Floats, Mask
 from metamob_bayes.errors import InputError
 from metamob_bayes.families import CLOGLOG, GAUSSIAN, LOGIT, POISSON, Family, NodeModel
 from metamob_bayes.models.design import Design
+from metamob_bayes.models.extremes import Extent
 from metamob_bayes.models.predictor import Predictor
 from metamob_bayes.models.result import Model
 from metamob_bayes.models.tree import Tree
@@ -59,7 +60,8 @@ def describe_predicting(fit: Model) -> Content:
         },
         "trials": parts.describe_coding(specification.trials),
         "columns": list(map(parts.describe_coding, fit._sample.codings.values())),
-        "spreads": fit._spreads,
+        "spreads": {name: [extent.mean, extent.sd] for name, extent in fit._extents.items()},
+        "reaches": {name: extent.reach for name, extent in fit._extents.items()},
         "options": describe_value(fit.options),
         "terms": parts.describe_design(specification.design),
         "effect_unit": float(fit._effect_unit),
@@ -96,7 +98,10 @@ def rebuild_predicting(saved: Content, node_model: NodeModel | None) -> dict[str
             horizon=periods["horizon"],
         ),
         "_sample": Part(codings=codings),
-        "_spreads": saved["spreads"],
+        "_extents": {
+            name: Extent(mean, sd, saved.get("reaches", {}).get(name, 0))
+            for name, (mean, sd) in saved["spreads"].items()
+        },
         "_options": options | ({"node_model": family} if options.get("node_model") else {}),
         "_predictor": predictor,
         "_pool": None,

@@ -6,6 +6,7 @@ from typing import Any
 
 from metamob_bayes.errors import InputError
 from metamob_bayes.families import NodeModel
+from metamob_bayes.workflows.outputs import require_free
 from metamob_bayes.workflows.saving import archive
 from metamob_bayes.workflows.saving.kinds import KINDS, describe, kind_of, rebuild
 from metamob_bayes.workflows.saving.loaded import Loaded
@@ -21,7 +22,7 @@ def save(fit: object, path: str | os.PathLike[str], *, overwrite: bool = False) 
     """
     kind_of(fit)
     path = _as_path(path)
-    archive.require_free(path, overwrite)
+    require_free(path, overwrite)
     manifest = archive.manifest_of(describe(fit))
     if isinstance(fit, Loaded):
         manifest["library_version"] = fit.library_version

@@ -66,7 +66,7 @@ def screen(
     names = candidate_names(candidates, "candidates")
     require_choice("importance", importance, ("outcome", "effect"))
     require_number("alpha", alpha, 0, 1)
-    interactions = moderators(ipd, names, adjust=adjust, link=link)
+    interactions = moderators(ipd, names, adjust=adjust, link=link, workers=workers)
     effect = "random" if interactions._details.trials > 1 else "common"
     grown = forest(ipd, names, trees, seed, effect=effect, link=link, workers=workers)
     table = grown.importances[[importance]].set_axis(["importance"], axis=1).assign(p=interactions["p"])

@@ -8,7 +8,6 @@ import pandas as pd
 
 from metamob_bayes.data import Coding, LeftOut
 from metamob_bayes.display import plot_of, summary_of
-from metamob_bayes.families import Family
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,8 +16,7 @@ class Details:
 
     columns: list[str]  # of the table
     outcome: str
-    family: Family
-    survival: bool
+    ratio_name: str | None
     adjust: tuple[str, ...]
     imputations: int
     trials: int  # with both arms

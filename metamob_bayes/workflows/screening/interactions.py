@@ -17,14 +17,16 @@ from metamob_bayes.engine.forests.interaction import (
 )
 from metamob_bayes.engine.forests.meta_regression import meta_regression
 from metamob_bayes.families import Family
+from metamob_bayes.models.arguments import require_batch
 from metamob_bayes.models.arrays import require_size
 from metamob_bayes.models.candidates import candidate_names, trials_without, why_unusable
 from metamob_bayes.models.completed import completed_samples, first_sample, table_of
-from metamob_bayes.models.likelihood_choice import choose_family
+from metamob_bayes.models.likelihood_choice import choose_family, ratio_name_of
 from metamob_bayes.models.likelihood_terms import likelihood_terms
 from metamob_bayes.models.nodes import is_unordered
 from metamob_bayes.models.result import as_count
-from metamob_bayes.models.rubin import average, combine, d1_df
+from metamob_bayes.models.rubin import average, combine, d1_df, mean_riv
+from metamob_bayes.models.split_kinds import holm
 from metamob_bayes.models.terms import Column
 from metamob_bayes.numerics.batches import run_replicates
 from metamob_bayes.workflows.screening.interaction_table import Details, Interactions
@@ -34,7 +36,12 @@ _NO_ESTIMATE = "within trials, too few people of both arms differ in it and in t
 
 
 def moderators(
-    ipd: IPD | Imputations, columns: Sequence[str], *, adjust: Sequence[str] = (), link: str | None = None
+    ipd: IPD | Imputations,
+    columns: Sequence[str],
+    *,
+    adjust: Sequence[str] = (),
+    link: str | None = None,
+    workers: int | None = None,
 ) -> Interactions:
     """Test each column by itself for an interaction with the treatment, from comparisons within trials.
 
@@ -43,8 +50,10 @@ def moderators(
         columns: The candidates. Each is analysed in the rows that have it.
         adjust: Covariates for every analysis, such as the outcome at baseline. Rows that lack one are left out.
         link: For binary and survival outcomes, "logit" (the default) or "cloglog".
+        workers: Threads. By default, one for each core.
     """
     names, adjust = candidate_names(columns, "columns"), as_names(adjust)
+    require_batch(0, workers)
     first, family = first_sample(ipd, adjust, names), choose_family(table_of(ipd), link, None)
     assert isinstance(family, Family)
     samples = list(completed_samples(ipd, first)) if isinstance(ipd, Imputations) else [first]
@@ -60,7 +69,8 @@ def moderators(
         return fits, slopes
 
     rows, contrasts, across = (dict[str, list[float]]() for _ in range(3))
-    for name, (fits, slopes) in zip(names, run_replicates(analyse, len(names), "Moderators"), strict=True):
+    analyses = run_replicates(analyse, len(names), "Moderators", workers=workers and int(workers))
+    for name, (fits, slopes) in zip(names, analyses, strict=True):
         rows[name], across[name], coding = [math.nan] * 6, [math.nan] * 5, first.codings[name]
         if all(slope is not None for slope in slopes):
             estimate, se, df = np.array(slopes).T
@@ -94,8 +104,7 @@ def moderators(
     result._details = Details(
         list(table.columns),
         roles.event or roles.outcome,
-        family,
-        roles.event is not None,
+        ratio_name_of(family, roles.event is not None),
         tuple(adjust),
         len(samples) * isinstance(ipd, Imputations),
         len(np.intersect1d(first.trial[first.treated > 0], first.trial[first.treated == 0])),
@@ -108,14 +117,6 @@ def moderators(
         _frame(across, _INFERENCE).rename_axis("moderator"),
     )
     return result
-
-
-def holm(p: Floats) -> Floats:
-    """Adjusted for all the tests that were made. NaN marks one that was not."""
-    order, tests = np.argsort(p), np.count_nonzero(~np.isnan(p))
-    adjusted = np.empty_like(p)
-    adjusted[order] = np.minimum(np.maximum.accumulate(p[order] * (tests - np.arange(len(p)))), 1.0)
-    return adjusted
 
 
 def _frame(rows: dict[str, list[float]], columns: list[str]) -> pd.DataFrame:
@@ -160,8 +161,8 @@ def _joint_p(fits: Sequence[Interaction], kept: Any) -> float:
 
     estimates, size = np.array([fit.estimate[kept] for fit in fits]), len(kept)
     estimate, within = average(list(estimates)), average([fit.covariance[np.ix_(kept, kept)] for fit in fits])
-    spread, count, df = estimates - estimate, len(fits), min(float(fit.df[-1]) for fit in fits)
-    riv = (1 + 1 / count) * (np.linalg.solve(within, spread.T) * spread.T).sum() / (size * max(count - 1, 1))
+    count, df = len(fits), min(float(fit.df[-1]) for fit in fits)
+    riv = mean_riv(estimates - estimate, within)
     form = estimate @ np.linalg.solve(within, estimate) / (1 + riv) / (1 + (size - 1) / df)
     return float(fdtrc(size, min(d1_df(size, count, riv, df), 1e9), form / size))
 

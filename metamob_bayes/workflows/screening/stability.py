@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,8 @@ from metamob_bayes.models.arguments import require_batch, require_choice, requir
 from metamob_bayes.models.completed import completed_sample
 from metamob_bayes.models.nodes import Node
 from metamob_bayes.models.tree import Tree
-from metamob_bayes.numerics.batches import attempt_replicates, stream
+from metamob_bayes.numerics.batches import SHORT_TASKS, attempt_replicates, stream
+from metamob_bayes.numerics.cluster import on_cluster
 from metamob_bayes.workflows.screening.chain import ScreenedTree
 from metamob_bayes.workflows.validation.people import Target, plain_model
 from metamob_bayes.workflows.validation.refitting import NOT_CONVERGED, refit_on
@@ -101,6 +102,7 @@ def stability(
     *,
     duplicates: str = "halved",
     workers: int | None = None,
+    client: Any = None,
 ) -> Stability:
     """Grow the tree again in resamples of its people, drawn within trial and arm.
 
@@ -112,6 +114,7 @@ def stability(
         duplicates: "halved" counts each draw as half a person, so that the split tests keep their level, with the
             power of half the data. "counted" is the plain bootstrap, whose trees overgrow.
         workers: Threads. By default, one for each core.
+        client: A Dask client, whose cluster then gets the data and does the work.
     """
     if not isinstance(tree, Tree):
         raise InputError(
@@ -121,21 +124,24 @@ def stability(
     require_batch(seed, workers)
     require_choice("duplicates", duplicates, ("halved", "counted"))
     source = Resampled(plain_model(tree, 0), Target.of(tree, None), duplicates)
+    # Not `source` itself, whose arrays on a device cannot travel to a cluster.
+    people, population, share, changes = source.people, source.population, source.share, source.changes
 
     def regrow(index: int) -> _Regrown:
-        drawn = source.population.resample(stream(int(seed), index)) * source.share
-        weight = total_by(source.people.rows, drawn, len(source.people.table.weight))
+        drawn = population.resample(stream(int(seed), index)) * share
+        weight = total_by(people.rows, drawn, len(people.table.weight))
         if tree.imputations is None:
-            new = refit_on(tree, weight, **source.changes)
-        elif not (new := tree.refit(_weighted(tree.imputations, weight), **source.changes)).converged:
+            new = refit_on(tree, weight, **changes)
+        elif not (new := tree.refit(_weighted(tree.imputations, weight), **changes)).converged:
             raise FitError(NOT_CONVERGED)
         return _Regrown(
             new.root, new._sample.codings, new.screening.kept if isinstance(new, ScreenedTree) else []
         )
 
-    grown, failures = attempt_replicates(
-        regrow, int(replicates), "Stability", workers=workers and int(workers)
-    )
+    with on_cluster(client):
+        grown, failures = attempt_replicates(
+            regrow, int(replicates), "Stability", workers=workers and int(workers), portable=SHORT_TASKS
+        )
     rows = [
         (index, split.coding.name, node.depth, split.cut, split.left_levels and list(split.left_levels))
         for index, one in grown.items()

@@ -8,8 +8,9 @@ import numpy as np
 from metamob_bayes.data.columns import Floats
 from metamob_bayes.engine.validation.combining import weighted_mean
 from metamob_bayes.engine.validation.outcomes import Forecast, Indices, Outcomes, total_by
+from metamob_bayes.models.eligibility import randomized, scorable
 from metamob_bayes.numerics.batches import attempt_replicates, stream
-from metamob_bayes.workflows.validation.people import Fitted, People, Target, randomized, scorable
+from metamob_bayes.workflows.validation.people import Fitted, People, Target
 from metamob_bayes.workflows.validation.refitting import refit_on
 from metamob_bayes.workflows.validation.replicates import counted
 from metamob_bayes.workflows.validation.transport import observed_people
@@ -46,7 +47,9 @@ def cross_fit(
         model = refit_on(fit, training, imputations=FOLD_IMPUTATIONS)
         return rows, held[rows], replace(people, rows=rows).forecast(model)
 
-    results, failures = attempt_replicates(hold_out, folds * repeats, "Cross-fitting", workers=workers)
+    results, failures = attempt_replicates(
+        hold_out, folds * repeats, "Cross-fitting", workers=workers, portable=1
+    )
     by_repeat = []
     for repeat in sorted({index // folds for index in results}):
         rows, weights, forecasts = zip(

@@ -15,7 +15,9 @@ from metamob_bayes.data.outcomes import CLEAR_OPPOSITES, learn_outcome
 from metamob_bayes.data.roles import offset_terms, weights_of
 from metamob_bayes.errors import InputError
 from metamob_bayes.models.design import codings_of
-from metamob_bayes.workflows.validation.people import Fitted, People, Target, scorable
+from metamob_bayes.models.eligibility import scorable
+from metamob_bayes.workflows.comparable import require_comparable
+from metamob_bayes.workflows.validation.people import Fitted, People, Target
 
 
 def tables_of(
@@ -56,16 +58,7 @@ def new_people(fit: Fitted, table: CodedTable, roles: Roles, target: Target) -> 
 
 
 def _checked(own: IPD, new: IPD, target: Target) -> tuple[CodedTable, Roles]:
-    if new.family != own.family:
-        raise InputError(
-            f"The new outcome {new.roles.outcome!r} is {new.family}, and the model's is {own.family}. "
-            f"Make the new IPD with family={own.family!r}."
-        )
-    if positions([new.arms.control], own.arms.treated_labels) != [None]:
-        raise InputError(
-            f"The new data's control, {new.arms.control!r}, is a treated arm in the model. "
-            f"Make the new IPD with control={own.arms.control!r}."
-        )
+    require_comparable(own, new)
     if own.event_label is not None and positions([own.event_label], [str(new.event_label)]) != [0]:
         column = new._coded.frame[new.roles.event or new.roles.outcome]
         if any(position == 0 for position in positions(cells_of(column).values, [own.event_label])):

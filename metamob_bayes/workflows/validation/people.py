@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from metamob_bayes.data import IPD, Roles
+from metamob_bayes.data import Roles
 from metamob_bayes.data.coded import CodedTable
 from metamob_bayes.data.coding import learn_coding
-from metamob_bayes.data.columns import Floats, Mask
-from metamob_bayes.data.labels import MISSING, cells_of, label_of, positions
+from metamob_bayes.data.columns import Floats
+from metamob_bayes.data.labels import cells_of, label_of, positions
 from metamob_bayes.engine.validation.outcomes import Forecast, Indices, Outcomes
 from metamob_bayes.engine.validation.resampling import Population
 from metamob_bayes.errors import InputError
+from metamob_bayes.models.arguments import require_period_end
 from metamob_bayes.models.risk import FirstStage
 
 Fitted = Any
@@ -39,10 +40,8 @@ class Target:
                 f"Expected a fitted model, not a value of type {type(fit).__name__}. Fit one first, with "
                 "effect_model, risk_model, mixed_model or metamob."
             )
-        ends = fit.ipd.period_ends
-        if time is not None and time not in ends:
-            way = f"must be the end of a period: one of {list(ends)}" if ends else "is for survival outcomes"
-            raise InputError(f"time={time!r} {way}.")
+        if time is not None:
+            require_period_end(time, fit.ipd.period_ends)
         own = fit.options.get("node_model")
         kinds = {"binomial": "binary", "survival": "binary", "poisson": "count"}
         kind = "real" if own is not None and own.mean is None else kinds.get(fit.ipd.family, "real")
@@ -121,29 +120,12 @@ class People:
         )
 
 
-def source_of(fit: Fitted) -> IPD:
-    """The data as they were observed."""
-    return fit.ipd if fit.imputations is None else fit.imputations.incomplete
-
-
 def plain_models(fit: Fitted) -> int:
     return 1 if fit.imputations is None else len(fit.imputations)
 
 
 def plain_model(fit: Fitted, index: int) -> Fitted:
     return fit if fit.imputations is None else fit.per_imputation(index)
-
-
-def randomized(table: CodedTable) -> Mask:
-    """The rows with a trial, an arm, a weight and any offset."""
-    known = ~np.isnan(sum(table.offset_terms.values(), table.treated))
-    return known & (table.trial.codes != MISSING) & (table.weight > 0)
-
-
-def scorable(table: CodedTable) -> Mask:
-    """Those of them whose outcome was observed."""
-    event = table.outcome.event
-    return randomized(table) & ~np.isnan(table.outcome.values + (0 if event is None else event))
 
 
 def for_unit_exposure(fit: Fitted, frame: pd.DataFrame) -> pd.DataFrame:

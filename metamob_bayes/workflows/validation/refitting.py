@@ -2,26 +2,25 @@
 
 from typing import Any
 
-import numpy as np
-
 from metamob_bayes.data import IPD
 from metamob_bayes.data.columns import Floats
 from metamob_bayes.data.subsets import reweighted
 from metamob_bayes.errors import FitError
+from metamob_bayes.models.eligibility import randomized, trials_with_both_arms
 from metamob_bayes.models.selection import BY_TRIALS
-from metamob_bayes.workflows.validation.people import Fitted, randomized, source_of
+from metamob_bayes.workflows.validation.people import Fitted
 
 NOT_CONVERGED = "The fit did not converge."
 
 
 def refit_on(fit: Fitted, weight: Floats, *, imputations: int | None = None, **changes: Any) -> Fitted:
     """`weight` is over the rows of the data. With imputations, those rows alone are imputed afresh."""
-    data = reweighted(source_of(fit), weight)
+    data = reweighted(fit.ipd, weight)
     changes = for_few_trials(fit, data) | changes
     if fit.imputations is not None:
         data = fit.imputations.redo(data, m=min(imputations or len(fit.imputations), len(fit.imputations)))
     refitted = fit.refit(data, **changes)
-    if not (refitted.converged and getattr(refitted, "first_stage", refitted).converged):
+    if not refitted.converged:
         raise FitError(NOT_CONVERGED)
     return refitted
 
@@ -29,9 +28,8 @@ def refit_on(fit: Fitted, weight: Floats, *, imputations: int | None = None, **c
 def for_few_trials(fit: Fitted, data: IPD) -> dict[str, Any]:
     """The options that drop the random terms which the trials in `data` are too few to estimate."""
     table, options = data._coded, fit.options
-    usable, trials = randomized(table), len(table.trial.levels)
-    cell = 2 * table.trial.codes[usable] + table.treated[usable].astype(np.intp)
-    if (np.bincount(cell, minlength=2 * trials).reshape(-1, 2) > 0).all(1).sum() > 1:
+    trials = len(table.trial.levels)
+    if trials_with_both_arms(table, randomized(table)) > 1:
         return {}
     if "model" in options:
         model = "mob" if trials == 1 or options["model"] == "mob" else "mob-ri"

@@ -4,18 +4,21 @@ import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from metamob_bayes.data import as_frame
+from metamob_bayes.data import Imputations
 from metamob_bayes.data.columns import Floats, Mask
 from metamob_bayes.engine.validation import rules
 from metamob_bayes.engine.validation.combining import over_imputations
 from metamob_bayes.engine.validation.outcomes import Forecast, Indices, Outcomes
 from metamob_bayes.errors import InputError
 from metamob_bayes.models.arguments import require_choice, require_number
+from metamob_bayes.models.rubin import average
 from metamob_bayes.numerics.batches import run_replicates
+from metamob_bayes.numerics.cluster import on_cluster
 from metamob_bayes.workflows.validation.cross_fitting import cross_fit
 from metamob_bayes.workflows.validation.people import (
     Fitted,
@@ -78,9 +81,15 @@ class TreatmentRule(Result):
         chosen = read_thresholds(
             self.thresholds if threshold is None else [threshold], self._scale, self._target
         )
-        frame = for_unit_exposure(self.fit, self.fit._frame(None) if new is None else as_frame(new))
         on_scale = "difference" if self.scale == "difference" else "link"
-        effect = self.fit.predict_effect(frame, scale=on_scale, time=self.horizon)
+        effect = average(
+            [
+                self.fit.predict_effect(
+                    for_unit_exposure(self.fit, self.fit._frame(table)), scale=on_scale, time=self.horizon
+                )
+                for table in (new if isinstance(new, Imputations) else [new])
+            ]
+        )
         return self._scale.sign * effect <= self._scale.cuts(chosen)[0]
 
 
@@ -98,6 +107,7 @@ def treatment_rule(
     time: float | None = None,
     duplicates: str | None = None,
     workers: int | None = None,
+    client: Any = None,
 ) -> TreatmentRule:
     """What follows from treating only those whose predicted effect is at least as good as a threshold.
 
@@ -116,6 +126,7 @@ def treatment_rule(
         time: For survival, the end of the period by which events count. By default the model's `horizon`.
         duplicates: As in `bootstrap`, but "discounted" by default for trees.
         workers: Threads. By default, one for each core.
+        client: A Dask client, whose cluster then gets the data and does the work.
     """
     target = Target.of(fit, time)
     if not target.causal:
@@ -141,9 +152,10 @@ def treatment_rule(
     ) -> Floats:
         return rules.rule_effects(outcomes, forecast, weight, units.ranking(forecast), cuts, fold)[back]
 
-    found = estimate_optimism(
-        fit, target, measuring, replicates, seed, way_of_counting(fit, duplicates, "discounted"), workers
-    )
+    with on_cluster(client):
+        found = estimate_optimism(
+            fit, target, measuring, replicates, seed, way_of_counting(fit, duplicates, "discounted"), workers
+        )
     folds, repeats, workers = int(folds), int(repeats), workers and int(workers)
 
     def in_imputation(index: int) -> Floats:
@@ -153,7 +165,8 @@ def treatment_rule(
 
     apparent = run_replicates(in_imputation, plain_models(fit), "Applying the rule", workers=workers)
     found = found._replace(apparent=np.array(apparent))
-    crossed, crossed_se, failures = cross_fit(fit, target, measuring, folds, repeats, int(seed), workers)
+    with on_cluster(client):
+        crossed, crossed_se, failures = cross_fit(fit, target, measuring, folds, repeats, int(seed), workers)
     index = pd.MultiIndex.from_product([grid, rules.QUANTITIES], names=["threshold", "quantity"])
     table = pd.DataFrame(_columns(found, crossed, crossed_se, _METHODS[headline]), index)
     asked = len(thresholds) * len(rules.QUANTITIES)

@@ -13,9 +13,11 @@ from metamob_bayes.engine.validation.measures import names_of
 from metamob_bayes.engine.validation.outcomes import Forecast
 from metamob_bayes.errors import InputError
 from metamob_bayes.models.arguments import require_batch, require_choice
+from metamob_bayes.models.eligibility import scorable
 from metamob_bayes.numerics.batches import attempt_replicates
+from metamob_bayes.numerics.cluster import on_cluster
 from metamob_bayes.workflows.validation.by_trial import ByTrial, summarise_trials
-from metamob_bayes.workflows.validation.people import Fitted, People, Target, scorable, source_of
+from metamob_bayes.workflows.validation.people import Fitted, People, Target
 from metamob_bayes.workflows.validation.performance import measure_trials
 from metamob_bayes.workflows.validation.refitting import refit_on
 from metamob_bayes.workflows.validation.results import Result, people_notes
@@ -54,7 +56,7 @@ class LeaveOneTrialOut(Result):
 
 
 def leave_one_trial_out(
-    fit: Fitted, *, time: float | None = None, workers: int | None = None
+    fit: Fitted, *, time: float | None = None, workers: int | None = None, client: Any = None
 ) -> LeaveOneTrialOut:
     """The performance to expect in a new trial.
 
@@ -65,6 +67,7 @@ def leave_one_trial_out(
         fit: Any fitted model or tree, of two or more trials.
         time: For survival, the end of the period by which events count. By default the model's `horizon`.
         workers: Threads. By default, one for each core.
+        client: A Dask client, whose cluster then gets the data and does the work.
     """
     target = Target.of(fit, time)
     require_batch(0, workers)
@@ -89,13 +92,15 @@ def leave_one_trial_out(
         ]
         return forecast, measure_trials(held, forecast, [trials[position]])[0], changed, unseen
 
-    results, failed = attempt_replicates(
-        hold_out,
-        len(trials),
-        "Leaving trials out",
-        workers=workers and int(workers),
-        most_failures=MOST_FAILED_TRIALS,
-    )
+    with on_cluster(client):
+        results, failed = attempt_replicates(
+            hold_out,
+            len(trials),
+            "Leaving trials out",
+            workers=workers and int(workers),
+            portable=1,
+            most_failures=MOST_FAILED_TRIALS,
+        )
     found = np.full((len(levels), len(names_of(target.kind, target.causal)), 3), np.nan)
     predicted, remarks = np.full((3, len(trial)), np.nan), dict[str, list[str]]()
     for position, (forecast, measures, changed, unseen) in results.items():
@@ -118,7 +123,7 @@ def observed_people(fit: Fitted, target: Target) -> People:
     """Those fitted, less any whose outcome was imputed. Their covariates keep their holes."""
     if fit.imputations is None:
         return People.fitted(fit, target)
-    ipd = source_of(fit)
+    ipd = fit.ipd
     if fit.imputations._holes_inferred and ipd.family != "gaussian" and not scorable(ipd._coded).all():
         raise InputError(
             f"Only observed outcomes can be scored, but an imputed {ipd.roles.event or ipd.roles.outcome!r} that "
