@@ -1,5 +1,6 @@
 """One table of predictions for new people, from any kind of model."""
 
+import warnings
 from typing import Any
 
 import pandas as pd
@@ -57,6 +58,12 @@ def scores(
         )
     if isinstance(fit, FirstStage):
         raise InputError("A first stage is blind to the arms, so it predicts no effect. Save its risk model.")
+    if isinstance(model, Model) and model._has_interim:
+        warnings.warn(
+            "This is an update model, with values measured after randomization. Only the prediction for a person's "
+            "own arm holds: the contrast of the arms is no treatment effect.",
+            stacklevel=2,
+        )
     when = {} if time is None else {"time": time}
     columns: dict[str, Any] = {}
     if isinstance(model, Tree):

@@ -58,9 +58,10 @@ class People:
     target: Target
 
     @staticmethod
-    def fitted(fit: Fitted, target: Target) -> "People":
-        """Those of a plain fit."""
-        return People(fit.ipd._coded, fit.ipd.roles, np.flatnonzero(fit._sample.kept), target)
+    def fitted(fit: Fitted, target: Target, imputation: int = 0) -> "People":
+        """Those of a plain fit, or of a pooled one as one imputation completed them."""
+        ipd = fit.ipd if fit.imputations is None else fit.imputations[imputation]
+        return People(ipd._coded, ipd.roles, np.flatnonzero(fit._sample.kept), target)
 
     @property
     def weight(self) -> Floats:

@@ -25,7 +25,6 @@ from metamob_bayes.workflows.validation.people import (
     People,
     Target,
     for_unit_exposure,
-    plain_model,
     plain_models,
 )
 from metamob_bayes.workflows.validation.replicates import Optimism, estimate_optimism, way_of_counting
@@ -143,7 +142,7 @@ def treatment_rule(
     if slip := sign_warning(thresholds, units, better):
         warnings.warn(slip, stacklevel=2)
 
-    people = People.fitted(plain_model(fit, 0), target)
+    people = People.fitted(fit, target)
     grid = np.concatenate([thresholds, units.curve(people.forecast(fit))])
     cuts, back = np.unique(units.cuts(grid), return_inverse=True)
 
@@ -160,7 +159,7 @@ def treatment_rule(
 
     def in_imputation(index: int) -> Floats:
         """The rule is the pooled model's, as in `recommend`, and not each imputation's own."""
-        completed = People.fitted(plain_model(fit, index), target)
+        completed = People.fitted(fit, target, index)
         return measuring(completed.outcomes, completed.forecast(fit), completed.weight)
 
     apparent = run_replicates(in_imputation, plain_models(fit), "Applying the rule", workers=workers)

@@ -1,4 +1,4 @@
-"""Values far from the fitted data get a warning in Python and a refusal in the command, and no others do."""
+"""Predictions that would mislead get a warning or a refusal, and no others do."""
 
 import warnings
 
@@ -55,3 +55,11 @@ def test_a_lone_column_may_have_a_name_that_the_file_format_uses(frame, tmp_path
 def test_arms_by_row_are_refused_with_the_way_forward(fit, frame):
     with pytest.raises(mb.InputError, match="give the column 'treat'"):
         fit.predict(frame, treated=frame["treat"])
+
+
+def test_the_command_says_that_an_update_model_predicts_no_effect(frame, tmp_path):
+    mb.save(mb.effect_model(ipd_of(frame), ["x"], interim=["z"], baseline="stratified"), tmp_path / "model")
+    frame.head(2).to_csv(tmp_path / "new.csv", index=False)
+    code, _, errors = run_command("predict", tmp_path / "model", tmp_path / "new.csv")
+    assert code == 0
+    assert "no treatment effect" in errors
