@@ -119,14 +119,15 @@ def learn_covariates(samples: Iterable[Sample], codings: Sequence[Coding], arm: 
         )
         variables.append(_variable(coding, values, weight))
         blocks.append(variables[-1].columns(values))
-    table, shares = np.hstack(blocks), weight / weight.sum()
+    # Column by column in memory, since that is how it is summed and sorted.
+    table, shares = np.vstack([block.T for block in blocks]).T, weight / weight.sum()
     mean = shares @ table
     table -= mean
     scale = np.where(np.ptp(table, axis=0) > 0, np.sqrt(shares @ table**2), 1.0)
     table /= scale
     correlation = (shares[:, None] * table).T @ table
-    residuals = table @ np.linalg.inv(correlation + _RIDGE * np.eye(len(mean)))
-    shapes = np.array([_shape(column, shares, weight.sum()) for column in residuals.T])
+    residuals = np.linalg.inv(correlation + _RIDGE * np.eye(len(mean))) @ table.T
+    shapes = np.array([_shape(column, shares, weight.sum()) for column in residuals])
 
     people = np.bincount(trial, weight)[:, None]
     means = np.stack([np.bincount(trial, weight * column) for column in table.T], axis=1) / people

@@ -1,21 +1,15 @@
 """What all priors share."""
 
 import dataclasses
-import functools
 import math
 from numbers import Real
 from typing import Any, ClassVar
 
 import jax
 
+from metamob_bayes.display import plot_of
 from metamob_bayes.errors import InputError
 from metamob_bayes.priors.source import Source
-
-
-@functools.singledispatch
-def plot_of_prior(prior: object, ax: Any) -> Any:
-    """The report layer registers the drawing, since it comes after this one."""
-    raise NotImplementedError
 
 
 class Prior:
@@ -50,7 +44,7 @@ class Prior:
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the density of each tau on matplotlib axes, which are returned."""
-        return plot_of_prior(self, ax)
+        return plot_of(self, ax)
 
     def to_numpyro(self, sigma: Any = 1.0) -> Any:
         """As a NumPyro distribution: of tau, or of the 2 x 2 covariance matrix for a prior on both taus.

@@ -19,17 +19,11 @@ from metamob_bayes.report.formatting import (
     table,
     wrapped,
 )
-from metamob_bayes.report.plots import effect_axis_label, wrapped_rule
-from metamob_bayes.workflows.few_trials.comparison import (
-    EVERYONE,
-    Comparison,
-    arms_of,
-    model_of,
-    outcome_of,
-    scale_of,
-)
+from metamob_bayes.report.model_plots import effect_axis_label, wrapped_rule
+from metamob_bayes.workflows.few_trials.comparison import EVERYONE, Comparison
 from metamob_bayes.workflows.few_trials.conflict import conflicts
 from metamob_bayes.workflows.few_trials.sensitivity import Sensitivity
+from metamob_bayes.workflows.fits import arms_of, model_of, outcome_of, scale_of
 
 
 @summary_of.register

@@ -8,7 +8,7 @@ from metamob_bayes.display import plot_of
 from metamob_bayes.models.posterior.result import Posterior
 from metamob_bayes.models.tree import Tree
 from metamob_bayes.report.drawing import BLUE
-from metamob_bayes.report.plots import effects_plot, wrapped_rule
+from metamob_bayes.report.model_plots import effects_plot, wrapped_rule
 
 
 @plot_of.register

@@ -7,12 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from metamob_bayes.display import plot_of
-from metamob_bayes.priors.base import Prior, plot_of_prior
+from metamob_bayes.priors.base import Prior
 from metamob_bayes.priors.covariance import BASELINE, EFFECT, CovariancePrior
 from metamob_bayes.priors.spread import SpreadPrior
 from metamob_bayes.report.drawing import AS_TEXT, BLUE, GREY, VERMILION, axes, use_ratio_axis
-from metamob_bayes.workflows.few_trials.comparison import outcome_of, scale_of
 from metamob_bayes.workflows.few_trials.profile import TauProfile
+from metamob_bayes.workflows.fits import outcome_of, scale_of
 
 _DEEPEST = 12
 """How far below their peaks the profile's curves are shown."""
@@ -20,7 +20,7 @@ _LINES = ((BLUE, "-"), (VERMILION, "--"))
 _LEVELS = np.array([0.4999, 0.5, 0.5001, 0.9, 0.995])
 
 
-@plot_of_prior.register
+@plot_of.register
 def prior_plot(prior: Prior, ax: Any) -> Any:
     parts: dict[str, Any] = {"tau": prior}
     if isinstance(prior, CovariancePrior):

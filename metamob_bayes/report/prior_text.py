@@ -6,9 +6,9 @@ from metamob_bayes.display import summary_of
 from metamob_bayes.models.result import Model
 from metamob_bayes.priors.covariance import EFFECT, CovariancePrior
 from metamob_bayes.report.formatting import fixed, noted, p_value, paragraphs, table, wrapped
-from metamob_bayes.workflows.few_trials.comparison import outcome_of
 from metamob_bayes.workflows.few_trials.conflict import FALSE_ALARMS, conflicts
 from metamob_bayes.workflows.few_trials.profile import IMPUTATIONS, TauProfile
+from metamob_bayes.workflows.fits import outcome_of
 
 _ROWS_SHOWN = 12
 _NEAR_PEAK = 0.05

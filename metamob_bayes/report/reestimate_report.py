@@ -7,7 +7,7 @@ import numpy as np
 from metamob_bayes.display import plot_of, summary_of
 from metamob_bayes.report.drawing import VERMILION, legend_above
 from metamob_bayes.report.formatting import p_value, paragraphs, table
-from metamob_bayes.report.plots import effects_plot, wrapped_rule
+from metamob_bayes.report.model_plots import effects_plot, wrapped_rule
 from metamob_bayes.report.sections import heading, note_lines, variation_lines
 from metamob_bayes.report.tree_text import subgroup_lines
 from metamob_bayes.workflows.reestimation import Reestimate

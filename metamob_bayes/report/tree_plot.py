@@ -18,7 +18,7 @@ from metamob_bayes.models.nodes import Node, Split
 from metamob_bayes.models.tree import Tree
 from metamob_bayes.report.drawing import AS_TEXT, BLUE, GREY, VERMILION, axes
 from metamob_bayes.report.formatting import count, decimals_for, fixed, p_value, short
-from metamob_bayes.report.plots import effect_axis_label
+from metamob_bayes.report.model_plots import effect_axis_label
 
 # Lengths are in points, at full size.
 _FONT, _LINE, _GAP, _FOREST, _HEADER = 8.0, 10.0, 7.0, 120.0, 16.0

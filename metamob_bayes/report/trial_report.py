@@ -30,11 +30,11 @@ from metamob_bayes.report.formatting import (
     table,
     wrapped,
 )
-from metamob_bayes.report.plots import effect_axis_label
+from metamob_bayes.report.model_plots import effect_axis_label
 from metamob_bayes.report.prior_text import conflict_notes
 from metamob_bayes.workflows.few_trials import own_effects as own
-from metamob_bayes.workflows.few_trials.comparison import arms_of, outcome_of, scale_of
 from metamob_bayes.workflows.few_trials.trial_effects import TrialEffects
+from metamob_bayes.workflows.fits import arms_of, outcome_of, scale_of
 
 _ABSENT = "Such a trial has no effect of its own, and is not in the two-stage analysis."
 _MEANINGS = {

@@ -10,7 +10,7 @@ from metamob_bayes.report.html.parts import Section, Table, sentences
 from metamob_bayes.report.html.words import Words
 from metamob_bayes.report.posterior_text import prior_sentences
 from metamob_bayes.workflows.analysis.result import STEPS, Analysis
-from metamob_bayes.workflows.few_trials.comparison import prior_of
+from metamob_bayes.workflows.fits import prior_of
 from metamob_bayes.workflows.validation.people import plain_models
 from metamob_bayes.workflows.versions import version_of
 

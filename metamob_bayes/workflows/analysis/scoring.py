@@ -14,7 +14,7 @@ from metamob_bayes.models.result import Model
 from metamob_bayes.models.risk import FirstStage, RiskModel
 from metamob_bayes.models.tree import Tree
 from metamob_bayes.workflows.analysis.settings import check_direction
-from metamob_bayes.workflows.few_trials.comparison import model_of
+from metamob_bayes.workflows.fits import model_of
 
 _WAYS_FORWARD = (
     "If it is a code for a missing value, name it with --missing. If it is right, pass --extrapolate."

@@ -10,10 +10,10 @@ import pandas as pd
 
 from metamob_bayes.data.columns import listing
 from metamob_bayes.errors import InputError
-from metamob_bayes.models.posterior.result import Posterior
 from metamob_bayes.models.result import Model
 from metamob_bayes.models.tree import Tree
-from metamob_bayes.workflows.few_trials.common import Tabled, require_fit
+from metamob_bayes.workflows.fits import arms_of, model_of, outcome_of, prior_of, require_fit, scale_of
+from metamob_bayes.workflows.tabled import Tabled
 
 EVERYONE = "everyone"
 _RATIOS = ["ratio", "ratio_lower", "ratio_upper"]
@@ -41,37 +41,9 @@ def compare(*unnamed: Any, **fits: Any) -> Comparison:
     return Comparison(side_by_side(fits), fits, differences(fits))
 
 
-def model_of(fit: Any) -> Model:
-    """For a posterior, the model that it came from."""
-    return fit.fit if isinstance(fit, Posterior) else fit
-
-
 def side_by_side(fits: Mapping[str, Any]) -> pd.DataFrame:
     rows = [(name, row) for name, fit in fits.items() for row in _rows(fit)]
     return pd.DataFrame([row for _, row in rows], pd.Index([name for name, _ in rows], name="fit"))
-
-
-def scale_of(fit: Any) -> str:
-    model = model_of(fit)
-    if model._family is None:
-        return f"link scale of {model._specification.structure.family.name}"
-    return "mean difference" if model.ratio_name is None else f"log {model.ratio_name}"
-
-
-def outcome_of(fit: Any) -> str:
-    ipd = model_of(fit).ipd
-    level = "" if ipd.family not in ("binomial", "survival") else f" = {ipd.event_label}"
-    return f"{ipd.roles.event or ipd.roles.outcome}{level}"
-
-
-def arms_of(fit: Any) -> str:
-    ipd = model_of(fit).ipd
-    return f"{ipd.roles.treatment} = {ipd.arms.treated} against {ipd.arms.control}"
-
-
-def prior_of(fit: Any) -> str | None:
-    model = model_of(fit)
-    return None if fit.prior is None else model._in_words(fit.prior, mode=fit is model)
 
 
 def _rows(fit: Any) -> list[dict[str, Any]]:

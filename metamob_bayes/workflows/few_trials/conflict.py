@@ -10,7 +10,7 @@ from metamob_bayes.models.fitting import Fitted
 from metamob_bayes.models.inference import between_trial_df
 from metamob_bayes.models.result import Model
 from metamob_bayes.priors.covariance import EFFECT, CovariancePrior
-from metamob_bayes.workflows.few_trials.common import arm_gap_weights
+from metamob_bayes.workflows.few_trials.settled import arm_gap_weights
 
 FALSE_ALARMS = 0.01
 """In each direction and for each tau, where tau does come from the prior."""

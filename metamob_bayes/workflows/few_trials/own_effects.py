@@ -16,7 +16,7 @@ from metamob_bayes.models.result import Model
 from metamob_bayes.numerics.buckets import bucket
 from metamob_bayes.numerics.compilation import find_device, run
 from metamob_bayes.numerics.status import Status
-from metamob_bayes.workflows.few_trials.common import arm_gap_weights, places, selected
+from metamob_bayes.workflows.few_trials.settled import arm_gap_weights, places, selected
 
 PEOPLE_PER_TERM, EVENTS_PER_SLOPE = 5, 5
 """A trial with fewer borrows the slopes, and the residual SD, of the whole fit."""

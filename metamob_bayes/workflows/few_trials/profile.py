@@ -18,7 +18,9 @@ from metamob_bayes.numerics.compilation import run
 from metamob_bayes.numerics.status import Status
 from metamob_bayes.priors import Separate
 from metamob_bayes.priors.covariance import CovariancePrior
-from metamob_bayes.workflows.few_trials.common import Tabled, require_fit, settle
+from metamob_bayes.workflows.few_trials.settled import settle
+from metamob_bayes.workflows.fits import require_fit
+from metamob_bayes.workflows.tabled import Tabled
 from metamob_bayes.workflows.validation.people import plain_model, plain_models
 
 IMPUTATIONS = 10

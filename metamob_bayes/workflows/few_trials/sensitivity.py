@@ -12,8 +12,8 @@ from metamob_bayes.models.selection import SELECTING
 from metamob_bayes.numerics.batches import run_replicates
 from metamob_bayes.priors import HalfCauchy, HalfNormal, Prior, Separate, load
 from metamob_bayes.priors.spread import SpreadPrior
-from metamob_bayes.workflows.few_trials.common import require_fit
 from metamob_bayes.workflows.few_trials.comparison import Comparison, differences, side_by_side
+from metamob_bayes.workflows.fits import require_fit
 
 AS_FITTED, REML = "as fitted", "reml"
 Priors = Mapping[str, Prior | str] | Iterable[Prior | str] | Prior | str

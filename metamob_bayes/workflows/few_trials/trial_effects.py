@@ -20,8 +20,10 @@ from metamob_bayes.numerics.buckets import bucket, padded
 from metamob_bayes.numerics.compilation import find_device, run
 from metamob_bayes.numerics.status import Status
 from metamob_bayes.priors.covariance import EFFECT
-from metamob_bayes.workflows.few_trials.common import Tabled, places, require_fit, settle, with_ratios
 from metamob_bayes.workflows.few_trials.own_effects import own_effects
+from metamob_bayes.workflows.few_trials.settled import places, settle
+from metamob_bayes.workflows.fits import require_fit
+from metamob_bayes.workflows.tabled import Tabled
 from metamob_bayes.workflows.validation.people import plain_model, plain_models
 
 _COLUMNS = ["effect", "se", "lower", "upper"]
@@ -78,7 +80,7 @@ def trial_effects(fit: Model) -> TrialEffects:
         | {"case_mix": case_mix},
         pd.Index(trials.levels, name=trials.name),
     )
-    table = with_ratios(table, fit.ratio_name)
+    table = _with_ratios(table, fit.ratio_name)
     # The note that explains a missing estimate comes before any other.
     table["note"] = [
         max((not np.isfinite(found.tables[0][row, 0]), found.notes[row]) for found in each)[1]
@@ -96,8 +98,8 @@ def trial_effects(fit: Model) -> TrialEffects:
     return TrialEffects(
         table,
         fit,
-        with_ratios(summary if random else summary[_COLUMNS], fit.ratio_name),
-        with_ratios(predictions, fit.ratio_name) if random else None,
+        _with_ratios(summary if random else summary[_COLUMNS], fit.ratio_name),
+        _with_ratios(predictions, fit.ratio_name) if random else None,
         settled and all(found.converged for found in each),
     )
 
@@ -200,3 +202,11 @@ def _combined(tables: list[Floats]) -> Floats:
     return np.column_stack(
         [whole.estimate, whole.se, whole.estimate - margins[0], whole.estimate + margins[1]]
     )
+
+
+def _with_ratios(table: pd.DataFrame, ratio_name: str | None) -> pd.DataFrame:
+    if ratio_name is None:
+        return table
+    with np.errstate(over="ignore"):
+        ratios = np.exp(table[["effect", "lower", "upper"]].to_numpy(float)).T
+    return table.assign(ratio=ratios[0], ratio_lower=ratios[1], ratio_upper=ratios[2])

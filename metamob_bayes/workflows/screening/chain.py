@@ -14,9 +14,9 @@ from metamob_bayes.models.forests.forest import forest
 from metamob_bayes.models.forests.result import Forest
 from metamob_bayes.models.metamob import metamob
 from metamob_bayes.models.tree import Tree
-from metamob_bayes.workflows.few_trials.common import Tabled
 from metamob_bayes.workflows.screening.interaction_table import Interactions
 from metamob_bayes.workflows.screening.interactions import moderators
+from metamob_bayes.workflows.tabled import Tabled
 
 
 @dataclass(frozen=True, repr=False, eq=False)

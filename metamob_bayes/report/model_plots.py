@@ -17,7 +17,7 @@ from metamob_bayes.report.drawing import (
 )
 from metamob_bayes.report.formatting import count, decimals_for, plain_rule, span
 from metamob_bayes.report.path_plot import path_plot
-from metamob_bayes.workflows.few_trials.comparison import arms_of, outcome_of
+from metamob_bayes.workflows.fits import arms_of, outcome_of
 
 
 @plot_of.register

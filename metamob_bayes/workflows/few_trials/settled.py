@@ -1,52 +1,19 @@
-"""What these workflows share: their results' manners, and a fitted model's arrays."""
+"""A fitted model's arrays, with its subgroups and selected terms taken as given."""
 
 import dataclasses
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-import pandas as pd
 
 from metamob_bayes.data.columns import Floats, Mask
-from metamob_bayes.display import Displayed
 from metamob_bayes.engine.rows import Rows, Structure
 from metamob_bayes.errors import InputError
 from metamob_bayes.models.arrays import engine_rows
 from metamob_bayes.models.predictor import Indices
 from metamob_bayes.models.result import Model
-from metamob_bayes.models.risk import FirstStage
 from metamob_bayes.numerics.buckets import padded
 from metamob_bayes.numerics.compilation import find_device
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class Tabled(Displayed):
-    """A result whose main part is a table."""
-
-    _table: pd.DataFrame
-
-    @property
-    def table(self) -> pd.DataFrame:
-        return self._table.copy()
-
-
-def require_fit(function: str, fit: object) -> None:
-    if isinstance(fit, FirstStage):
-        raise InputError(f"A first stage is blind to the arms. Give {function} its risk model.")
-    if not isinstance(fit, Model):
-        hint = " Instead, pass its .fit." * isinstance(getattr(fit, "fit", None), Model)
-        raise InputError(
-            f"{function} needs a fitted model or tree, not a value of type {type(fit).__name__}.{hint}"
-        )
-
-
-def with_ratios(table: pd.DataFrame, ratio_name: str | None) -> pd.DataFrame:
-    if ratio_name is None:
-        return table
-    with np.errstate(over="ignore"):
-        ratios = np.exp(table[["effect", "lower", "upper"]].to_numpy(float)).T
-    return table.assign(ratio=ratios[0], ratio_lower=ratios[1], ratio_upper=ratios[2])
 
 
 class Settled(NamedTuple):

@@ -1,0 +1,46 @@
+"""What workflows and summaries ask of any fit or posterior."""
+
+from typing import Any
+
+from metamob_bayes.errors import InputError
+from metamob_bayes.models.posterior.result import Posterior
+from metamob_bayes.models.result import Model
+from metamob_bayes.models.risk import FirstStage
+
+
+def require_fit(function: str, fit: object) -> None:
+    if isinstance(fit, FirstStage):
+        raise InputError(f"A first stage is blind to the arms. Give {function} its risk model.")
+    if not isinstance(fit, Model):
+        hint = " Instead, pass its .fit." * isinstance(getattr(fit, "fit", None), Model)
+        raise InputError(
+            f"{function} needs a fitted model or tree, not a value of type {type(fit).__name__}.{hint}"
+        )
+
+
+def model_of(fit: Any) -> Model:
+    """For a posterior, the model that it came from."""
+    return fit.fit if isinstance(fit, Posterior) else fit
+
+
+def scale_of(fit: Any) -> str:
+    model = model_of(fit)
+    if model._family is None:
+        return f"link scale of {model._specification.structure.family.name}"
+    return "mean difference" if model.ratio_name is None else f"log {model.ratio_name}"
+
+
+def outcome_of(fit: Any) -> str:
+    ipd = model_of(fit).ipd
+    level = "" if ipd.family not in ("binomial", "survival") else f" = {ipd.event_label}"
+    return f"{ipd.roles.event or ipd.roles.outcome}{level}"
+
+
+def arms_of(fit: Any) -> str:
+    ipd = model_of(fit).ipd
+    return f"{ipd.roles.treatment} = {ipd.arms.treated} against {ipd.arms.control}"
+
+
+def prior_of(fit: Any) -> str | None:
+    model = model_of(fit)
+    return None if fit.prior is None else model._in_words(fit.prior, mode=fit is model)
