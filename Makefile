@@ -19,7 +19,7 @@ pytest: $(VENV)/.ready-dev
 	"$(BIN)/pytest" -n 2 $(ARGS)
 
 benchmark: $(VENV)/.ready
-	"$(BIN)/python" -m benchmarks.speed $(ARGS)
+	"$(BIN)/python" -m benchmarks.table $(ARGS)
 
 # The stamp is written last, so an interrupted setup runs again. It starts from nothing only where the
 # folder is marked as this rule's own unfinished work: an environment that you supply is never deleted.

@@ -4,11 +4,15 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 
 from metamob_bayes.workflows.simulation import simulate
 
 ROOT = Path(__file__).resolve().parent.parent
+
+
+def expit(log_odds):
+    """SciPy's would spare a first call the cost of importing it."""
+    return 1 / (1 + np.exp(-log_odds))
 
 
 def covariate_names(frame):
@@ -41,13 +45,10 @@ def binary_subgroups(**settings):
     return frame.assign(y=np.random.default_rng(1).binomial(1, expit(frame["y"])))
 
 
-def many_trials(trials=80, size=80):
-    """Many small trials, with effects that are linear in standardized covariates."""
-    frame = simulate("null", n=trials * size, trials=trials, covariates=6, tau0=2.0, tau1=2.0)
-    names = covariate_names(frame)
-    frame[names] = (frame[names] - frame[names].mean()) / frame[names].std()
-    signal = 3 * frame["x1"] + 2 * frame["x2"] + frame["treat"] * (frame["x6"] - 2 * frame["x1"] - 5)
-    return frame[["trial", "treat", *names]].assign(y=frame["y"] + signal)
+def with_holes(frame):
+    """15% of the outcome and of ten covariates."""
+    random, names = np.random.default_rng(0), ["y", *covariate_names(frame)[:10]]
+    return frame.assign(**{name: frame[name].mask(random.random(len(frame)) < 0.15) for name in names})
 
 
 def sparse_effect_of(frame):

@@ -16,17 +16,5 @@ def fit_effects(frame, roles=None, **options):
     return mb.effect_model(_ipd(frame, roles), covariate_names(frame), **options)
 
 
-def count_selected(frame, **options):
-    return int((fit_effects(frame, **options).coefficients["estimate"] != 0).sum())
-
-
-def count_subgroups(frame, **options):
-    return len(grow_tree(frame, **options).subgroups)
-
-
-def count_coefficients(frame, **options):
-    return len(fit_mixed(frame, **options).coefficients)
-
-
 def _ipd(frame, roles):
     return mb.IPD(frame, trial="trial", treatment="treat", outcome="y", **(roles or {}))

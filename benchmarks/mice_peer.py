@@ -1,25 +1,18 @@
 """R's mice, which is only ever called, and may be absent."""
 
-import shutil
-from functools import cache
 from pathlib import Path
 
 import pandas as pd
 
-from benchmarks.peers import SCRIPTS, as_csv
+from benchmarks.peers import SCRIPTS, as_csv, installed
 from benchmarks.timing import run_command
 
 ABSENT = "R's mice and pan are not installed, so they are skipped."
 
 
-@cache
 def mice_versions():
     """As text for a heading; empty unless both packages are here."""
-    if not shutil.which("Rscript"):
-        return []
-    script = 'p <- installed.packages(); writeLines(paste(p[, "Package"], p[, "Version"]))'
-    lines = run_command(["Rscript", "-e", script]).splitlines()
-    found = sorted({line for line in lines if line.split()[0] in ("mice", "pan")})
+    found = [f"{name} {version}" for name, version in installed().items() if name in ("mice", "pan")]
     return found if len(found) == 2 else []
 
 

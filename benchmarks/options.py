@@ -2,6 +2,9 @@
 
 import argparse
 
+from benchmarks.monte_carlo import worker_pool
+from benchmarks.tables import print_heading, print_table
+
 
 def simulation_parser(description, runs, runs_note=""):
     parser = argparse.ArgumentParser(description=description)
@@ -10,6 +13,20 @@ def simulation_parser(description, runs, runs_note=""):
     )
     parser.add_argument("--workers", type=_positive, default=2, help="worker processes (default 2)")
     return parser
+
+
+def print_tables(description, heading, tables, runs, runs_note, note=None):
+    """The command of a simulation whose `tables` each have a title, and rows from a pool and the runs."""
+    parser = simulation_parser(description, runs, runs_note)
+    parser.add_argument("--only", help=f"some of {', '.join(tables)}")
+    arguments = parser.parse_args()
+    names = select(parser, arguments.only, tables)
+    print_heading(heading)
+    if note:
+        print(note)
+    with worker_pool(arguments.workers) as pool:
+        for title, rows in map(tables.get, names):
+            print_table(rows(pool, arguments.runs), title)
 
 
 def select(parser, only, available):

@@ -1,60 +1,42 @@
 """The programs that we are timed beside. They are only ever called, and may be absent."""
 
-import importlib.util
+import os
 import shutil
+import signal
+import statistics
+import subprocess
+import sys
 import tempfile
-from collections.abc import Callable
-from contextlib import contextmanager
-from functools import cache, partial
-from importlib import metadata
+import threading
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
-from typing import NamedTuple
 
-from benchmarks.timing import LEAST_REPEATS, SECONDS_OF_REPEATS, Timing, run_command, time_call
+from benchmarks.timing import SECONDS_OF_REPEATS, run_command
 
 SCRIPTS = Path(__file__).resolve().parent
-R_PACKAGES = ("lme4", "blme", "partykit", "glmertree", "glmmLasso", "rstanarm", "mice", "pan")
-TREE_MODELS = {
-    "metamob-si": "y ~ trial + treat | (0 + treat | trial)",
-    "metamob-ri": "y ~ treat | (1 | trial) + (0 + treat | trial)",
-}
-
-
-class Peer(NamedTuple):
-    name: str
-    package: str
-    time: Callable[..., Timing]  # Takes the frame.
+R_PACKAGES = ("lme4", "blme", "partykit", "glmertree", "glmmLasso", "rstanarm", "mice", "pan", "mobForest")
 
 
 @cache
 def installed():
-    """The version of each peer that is here."""
-    versions = {}
-    if shutil.which("Rscript"):
-        listing = 'cat(paste("R", getRversion()), paste(p[, "Package"], p[, "Version"]), sep = "\\n")'
-        lines = run_command(["Rscript", "-e", f"p <- installed.packages(); {listing}"]).splitlines()
-        found = dict(line.split() for line in lines)
-        versions = {name: found[name] for name in ("R", *R_PACKAGES) if name in found}
-    if importlib.util.find_spec("glmm"):
-        versions["glmm"] = metadata.version("glmm")
-    return versions
+    """The version of R, and of each of its peers that is here."""
+    if not shutil.which("Rscript"):
+        return {}
+    listing = 'cat(paste("R", getRversion()), paste(p[, "Package"], p[, "Version"]), sep = "\\n")'
+    lines = run_command(["Rscript", "-e", f"p <- installed.packages(); {listing}"]).splitlines()
+    found = dict(line.split() for line in lines)
+    return {name: found[name] for name in ("R", *R_PACKAGES) if name in found}
 
 
-def r_peer(package, call):
-    return Peer(f"{package}::{call.partition('(')[0]}", package, partial(_time_r, package, call))
-
-
-def glmm_peer(formula, family, **options):
-    name = ", ".join(["glmm (Python)", *(f"{key}={value}" for key, value in options.items())])
-    return Peer(name, "glmm", partial(_time_glmm, formula, family, options))
-
-
-def tree_formula(model, moderators):
-    return f"{TREE_MODELS[model]} | {' + '.join(moderators)}"
-
-
-def r_tree_command(path, moderators):
-    return ["Rscript", str(SCRIPTS / "print_tree.R"), path, tree_formula("metamob-si", moderators)]
+@cache
+def version_of(package, python=sys.executable):
+    """None if it is absent."""
+    if package in R_PACKAGES:
+        return installed().get(package)
+    asked = f"from importlib.metadata import version; print(version({package!r}))"
+    found = subprocess.run([python, "-c", asked], capture_output=True, text=True, check=False)
+    return found.stdout.strip() or None
 
 
 @contextmanager
@@ -65,14 +47,34 @@ def as_csv(frame):
         yield path
 
 
-def _time_r(package, call, frame):
-    with as_csv(frame) as path:
-        arguments = [path, package, call, str(LEAST_REPEATS), str(SECONDS_OF_REPEATS)]
-        output = run_command(["Rscript", str(SCRIPTS / "time_call.R"), *arguments])
-    first, median, repeats, size = output.split()[-4:]
-    return Timing(float(first), float(median), int(repeats), int(size))
+def time_peer(package, setup, call, path, cap, python=sys.executable):
+    """The median seconds of a call in a process of its own, or None if the first takes over `cap`."""
+    runner = ["Rscript", "time_call.R"] if package in R_PACKAGES else [python, "-P", "time_call.py"]
+    command = [*runner, str(path), package, setup or "0", call, str(SECONDS_OF_REPEATS)]
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    # In a session of its own, the peer can be ended together with its workers.
+    with subprocess.Popen(command, cwd=SCRIPTS, text=True, start_new_session=True, **streams) as process:
+        capped, times, said = threading.Event(), [], []
+        timer = threading.Timer(cap, lambda: (capped.set(), _end(process)))
+        try:
+            for line in process.stdout:
+                if line.startswith("seconds "):
+                    times.append(float(line.split()[1]))
+                    if len(times) == 1:
+                        timer.start()
+                elif line.strip():
+                    said.append(line)
+        finally:
+            timer.cancel()
+            _end(process)
+    if len(times) > 1:
+        # The first call may load more of the package.
+        return statistics.median(times[2:] or times[1:])
+    if not capped.is_set():
+        raise RuntimeError("".join(said[-5:]))
+    return None
 
 
-def _time_glmm(formula, family, options, frame):
-    glmm = importlib.import_module("glmm")
-    return time_call(lambda: len(glmm.fit(frame, formula, family, **options).se))
+def _end(process):
+    with suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)

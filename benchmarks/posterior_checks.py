@@ -11,10 +11,9 @@ from scipy.special import expit
 import metamob_bayes as mb
 from benchmarks import calibration
 from benchmarks.datasets import sparse_effect_of, sparse_effects
-from benchmarks.monte_carlo import percent_with_error, replicate, worker_pool
-from benchmarks.options import select, simulation_parser
+from benchmarks.monte_carlo import percent_with_error, replicate
+from benchmarks.options import print_tables
 from benchmarks.plain_numpyro import disagreement, plain_draws
-from benchmarks.tables import print_heading, print_table
 
 NAMES = ["a", "b", "c"]
 ROLES = {"trial": "trial", "treatment": "treat", "outcome": "y"}
@@ -177,16 +176,5 @@ TABLES = {
 }
 
 
-def main():
-    parser = simulation_parser(__doc__, runs=500, runs_note="; the last two tables use fewer")
-    parser.add_argument("--only", help=f"some of {', '.join(TABLES)}")
-    arguments = parser.parse_args()
-    print_heading("Checks of the posterior")
-    with worker_pool(arguments.workers) as pool:
-        for name in select(parser, arguments.only, TABLES):
-            title, rows = TABLES[name]
-            print_table(rows(pool, arguments.runs), title)
-
-
 if __name__ == "__main__":
-    main()
+    print_tables(__doc__, "Checks of the posterior", TABLES, 500, "; the last two tables use fewer")

@@ -1,12 +1,9 @@
-"""Effective draws a second on effect.csv, beside rstanarm and bambi; and the time of other posteriors."""
+"""Effective draws a second on effect.csv, beside rstanarm and bambi."""
 
 import argparse
 import os
-import subprocess
 import sys
 import tempfile
-import time
-from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -14,10 +11,9 @@ import pandas as pd
 
 import metamob_bayes as mb
 from benchmarks import datasets, peers
-from benchmarks.monte_carlo import worker_pool
-from benchmarks.posterior_checks import ipd_of, trials_of
+from benchmarks.fits import fit_effects
 from benchmarks.tables import duration, figure, print_heading, print_table, verdict
-from benchmarks.timing import empty_cache, run_command
+from benchmarks.timing import empty_cache, in_new_process, run_command, stopwatch
 from metamob_bayes.models.posterior.diagnostics import chain_diagnostics
 from metamob_bayes.numerics.batches import cores
 
@@ -28,24 +24,10 @@ def smallest_ess(draws):
     return chain_diagnostics({name: draws[name].to_numpy() for name in draws}, CHAINS)["ess_bulk"].min()
 
 
-def effect_model(frame, family="gaussian"):
-    names = datasets.covariate_names(frame) or ["a", "b", "c"]
-    return mb.effect_model(ipd_of(frame, family), names)
-
-
-def timed(fit, options, repeats):
+def timed(frame, repeats):
     """The seconds for the fit and its posterior, and the smallest ESS, each time."""
-    found = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        post = mb.posterior(fit(), **options)
-        found.append((time.perf_counter() - start, post.checks.get("ess_bulk", [None])[0]))
-    return found
-
-
-def in_new_process(fit, options, repeats):
-    with worker_pool(1) as process:
-        return process.submit(timed, fit, options, repeats).result()
+    runs = [stopwatch(lambda: mb.posterior(fit_effects(frame))) for _ in range(repeats)]
+    return [(seconds, post.checks["ess_bulk"][0]) for seconds, post in runs]
 
 
 def peer_run(command, frame):
@@ -61,8 +43,8 @@ def peer_run(command, frame):
 def beside_peers(python):
     frame = datasets.reference("effect")
     with empty_cache():
-        first, warm = in_new_process(partial(effect_model, frame), {}, 2)
-        (later,) = in_new_process(partial(effect_model, frame), {}, 1)
+        first, warm = in_new_process(timed, frame, 2)
+        (later,) = in_new_process(timed, frame, 1)
 
     def row(name, seconds, ess, target=None):
         ratio = first[1] / first[0] / (ess / seconds)
@@ -79,10 +61,7 @@ def beside_peers(python):
     yield row("Ours, first call ever", *first)
     yield row("Ours, first call in a later process", *later)
     yield row("Ours, warm", *warm)
-    has_bambi = (
-        subprocess.run([python, "-c", "import bambi, nutpie"], capture_output=True, check=False).returncode
-        == 0
-    )
+    has_bambi = all(peers.version_of(package, python) for package in ("bambi", "nutpie"))
     for name, present, command, target in (
         (
             "rstanarm::stan_lmer",
@@ -98,39 +77,6 @@ def beside_peers(python):
             yield dict.fromkeys(row(name, 1, 1), "") | {"Program": name, "Time": "skipped: not installed"}
 
 
-def _model(kind, family, trials, size):
-    frame = (
-        datasets.sparse_effects(trials * size, trials=trials)
-        if family == "gaussian"
-        else trials_of(family, trials, size, 0)[0]
-    )
-    fit = effect_model(frame, family)
-    return mb.risk_model(fit.ipd, fit.options["covariates"]) if kind == "risk" else fit
-
-
-def other_posteriors():
-    for kind, family, trials, size, options in (
-        ("effect", "gaussian", 6, 25_000, {}),
-        ("effect", "gaussian", 80, 80, {}),
-        ("effect", "gaussian", 6, 250, {"interactions": "horseshoe"}),
-        ("risk", "gaussian", 6, 250, {}),
-        ("effect", "binomial", 6, 250, {}),
-        ("effect", "poisson", 6, 250, {}),
-        ("effect", "survival", 6, 250, {}),
-        ("effect", "binomial", 6, 2_500, {}),
-        ("effect", "binomial", 6, 25_000, {"method": "variational"}),
-    ):
-        with empty_cache():
-            first, warm = in_new_process(partial(_model, kind, family, trials, size), options, 2)
-        yield {
-            "Model": ", ".join([f"{family} {kind} model", *options.values()]),
-            "Rows, trials": f"{trials * size:,}, {trials}",
-            "First call ever": duration(first[0]),
-            "Warm": duration(warm[0]),
-            "Smallest bulk ESS": "" if warm[1] is None else figure(warm[1]),
-        }
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
@@ -142,7 +88,6 @@ def main():
     )
     print("Every program runs 4 chains of 1,000 draws on all cores. Our times include the fit.\n")
     print_table(beside_peers(arguments.bambi), "The effect model of effect.csv")
-    print_table(other_posteriors(), "Other models")
 
 
 if __name__ == "__main__":

@@ -7,9 +7,9 @@ import pandas as pd
 from scipy.special import expit
 
 import metamob_bayes as mb
-from benchmarks.monte_carlo import replicate, worker_pool
-from benchmarks.options import select, simulation_parser
-from benchmarks.tables import print_heading, print_table, verdict
+from benchmarks.monte_carlo import replicate
+from benchmarks.options import print_tables
+from benchmarks.tables import verdict
 
 NAMES = [f"x{number}" for number in range(1, 11)]
 ROLES = {"trial": "trial", "treatment": "treat", "outcome": "y"}
@@ -114,17 +114,6 @@ TABLES = {
 }
 
 
-def main():
-    parser = simulation_parser(__doc__, runs=2000, runs_note="; a quarter of that for tau")
-    parser.add_argument("--only", help=f"some of {', '.join(TABLES)}")
-    arguments = parser.parse_args()
-    print_heading("Subgroup intervals")
-    print("1,000 people and ten moderators. Sizes are in residual SDs, or log odds ratios.\n")
-    with worker_pool(arguments.workers) as pool:
-        for name in select(parser, arguments.only, TABLES):
-            title, rows = TABLES[name]
-            print_table(rows(pool, arguments.runs), title)
-
-
 if __name__ == "__main__":
-    main()
+    note = "1,000 people and ten moderators. Sizes are in residual SDs, or log odds ratios.\n"
+    print_tables(__doc__, "Subgroup intervals", TABLES, 2000, "; a quarter of that for tau", note)

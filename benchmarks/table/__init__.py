@@ -1,0 +1,1 @@
+"""The speed of every public function and command, beside its fastest peer."""
