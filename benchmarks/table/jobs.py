@@ -102,8 +102,8 @@ def _reading(label, name):
     return Job(f"`read_ipd`, {label}", prepare, lambda data: rivals.readers(name), _GAUSSIAN)
 
 
-def _mixed_peers(data):
-    return [peer(data, MODERATORS, ADJUSTED) for peer in (rivals.glmm, rivals.lme4)]
+def _mixed_peers(data, *more):
+    return [peer(data, MODERATORS, ADJUSTED) for peer in (rivals.glmm, rivals.lme4, *more)]
 
 
 def _own_likelihood(data):
@@ -136,9 +136,7 @@ JOBS = {
     "mixed_model": Job(
         "`mixed_model`, MPL",
         whole(lambda data: mixed(data).coefficients),
-        lambda data: (
-            _mixed_peers(data) + _only_gaussian(lambda _: [rivals.blme(data, MODERATORS, ADJUSTED)])(data)
-        ),
+        lambda data: _mixed_peers(data, *[rivals.blme] * (data.case.family == "gaussian")),
     ),
     "mixed_model-reml": Job(
         "`mixed_model`, REML",

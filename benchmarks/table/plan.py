@@ -8,18 +8,7 @@ from benchmarks.table.targets import QUICK, SLOW
 
 ALL_JOBS = JOBS | QUICK | SLOW
 USUAL_ROWS = 2_000
-_SCALED = (
-    *(
-        "metamob",
-        "mixed_model",
-        "effect_model-lasso",
-        "impute",
-        "posterior",
-        "forest",
-        "bootstrap",
-        "read_ipd",
-    ),
-)
+_SCALED = ("metamob", "mixed_model", "effect_model-lasso", "impute", "posterior", "forest", "read_ipd")
 _IN_EVERY_FAMILY = ("metamob", "mixed_model", "effect_model-lasso", "posterior", "forest")
 _SCALED_WITH_EVENTS = ("metamob", "mixed_model")
 
@@ -45,4 +34,5 @@ def default_rows():
     rows += crossed(_IN_EVERY_FAMILY, others, usual)
     rows += crossed(SLOW, FAMILIES, usual)
     rows += crossed(_SCALED_WITH_EVENTS, ["binomial"], TRIALS)
-    return list(dict.fromkeys(rows))
+    # A forest of the most rows takes minutes.
+    return sorted(dict.fromkeys(rows), key=lambda row: row[0] == "forest" and row[1].rows == max(TRIALS))

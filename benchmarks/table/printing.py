@@ -11,25 +11,21 @@ _TIMES = {"First ever": "first", "Later process": "later", "Warm": "warm"}
 def print_results(results):
     """`results` are by job and case."""
     peers = [peer for result in results.values() for peer in result.get("peers", ())]
-    print_heading(
-        "Speed", sorted({f"{peer['package']} {peer['version']}" for peer in peers if peer["version"]})
-    )
-    order = sorted(
-        results, key=lambda key: (list(ALL_JOBS).index(key[0]), FAMILIES.index(key[1].family), key)
-    )
-    print_table(
-        (row_of(*key, results[key]) | {"Growth": _growth(*key, results)} for key in order if key[0] in JOBS),
-        "Functions and commands",
-    )
+    versions = {peer["package"]: peer["version"] for peer in peers if peer["package"] != "pandas"}
+    print_heading("Speed", [f"{name} {version}" for name, version in sorted(versions.items()) if version])
+    jobs = list(ALL_JOBS)
+    order = sorted(results, key=lambda key: (jobs.index(key[0]), FAMILIES.index(key[1].family), key))
     targets = {name: result for (name, _), result in results.items() if name not in JOBS}
-    print_table(
-        (
-            row_of(*key, results[key]) | {"Target": _verdict(key[0], targets)}
-            for key in order
-            if key[0] in targets
-        ),
-        "Targets",
-    )
+    general, judged = [], []
+    for name, case in order:
+        row = row_of(name, case, results[name, case])
+        if name in targets:
+            judged.append(row | {"Target": _verdict(name, targets)})
+        else:
+            general.append(row | {"Growth": _growth(name, case, results)})
+    for title, rows in (("Functions and commands", general), ("Targets", judged)):
+        if rows:
+            print_table(rows, title)
 
 
 def row_of(name, case, result):

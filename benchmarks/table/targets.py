@@ -103,7 +103,9 @@ def _bootstrap(label, method, seconds):
 
 QUICK = {
     "target-tree": _tree("A tree of `tree_a.csv`", 100, TREE_A),
-    "target-classic": _tree("The same, classic test and REML", 50, TREE_A, test="classic", method="reml"),
+    "target-classic": _tree(
+        "A tree of `tree_a.csv`, classic test and REML", 50, TREE_A, test="classic", method="reml"
+    ),
     "target-binary-tree": _tree(
         "A tree with 15 moderators", 100, _generated(datasets.binary_subgroups, "binomial", 1_000, 5)
     ),
@@ -115,9 +117,9 @@ QUICK = {
         **_generated(datasets.four_subgroups, "gaussian", 1_000, 5),
     ),
     "target-reml": _mixed("42 terms of `effect.csv`, REML", EFFECT, "reml"),
-    "target-mpl": _mixed("The same, MPL", EFFECT, "mpl"),
+    "target-mpl": _mixed("42 terms of `effect.csv`, MPL", EFFECT, "mpl"),
     "target-laplace": _mixed("8 terms of `effect_binary.csv`, ML", BINARY, "ml", _THREE),
-    "target-binomial": _mixed("The same, MPL", BINARY, "mpl", _THREE),
+    "target-binomial": _mixed("8 terms of `effect_binary.csv`, MPL", BINARY, "mpl", _THREE),
     "target-boosting": Job(
         "500 steps of boosting on `effect.csv`",
         whole(lambda data: effects(data, "boosting").coefficients),
@@ -167,7 +169,7 @@ SLOW = {
     ),
     "target-memory": _large_tree("A tree with 50 moderators", datasets.four_subgroups),
     "target-memory-smooth": _large_tree(
-        "The same, with smooth prognostic covariates", datasets.smooth_prognosis
+        "A tree with 50 moderators, some smoothly prognostic", datasets.smooth_prognosis
     ),
     "target-boosting-bootstrap": _bootstrap("boosting", "boosting", 60),
     "target-lasso-bootstrap": _bootstrap("the LASSO", "lasso", 300),

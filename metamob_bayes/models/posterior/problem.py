@@ -52,7 +52,8 @@ def pose(
     trial_df = people - np.bincount(working.groups.trial) * structure.stratified
     df = trial_df.sum() - reduced.free
     _require_informed(reduced, df if structure.linear else math.inf)
-    if narrow and not structure.residual_by_trial:
+    narrow = narrow and not structure.residual_by_trial
+    if narrow:
         reduced = _narrowed(reduced, bool(structure.random_terms))
 
     _, term, sizes = np.unique(shrunk, return_inverse=True, return_counts=True)
@@ -71,6 +72,9 @@ def pose(
 
     count, size = reduced.basis.shape[2], _capacity(reduced.basis.shape[2])
     width, trials = bucket(reduced.basis.shape[1], 8, halves=True), layout.trial_capacity
+    rest = _capacity(reduced.rest_basis.shape[1])
+    if structure.linear:  # Its padding is not sampled, so it is cheap, and more models share a program.
+        size, rest = max(size, 8), width * narrow
     place = np.append(np.arange(count), size)
     cross = np.zeros((*reduced.cross.shape[:2], size + 1, size + 1))
     cross[..., place[:, None], place] = reduced.cross
@@ -93,7 +97,7 @@ def pose(
         term=padded(np.append(np.full(reduced.free, -1), term).astype(np.int32), size, fill=-1),
         unit_prior=(np.arange(size) >= reduced.free).astype(float),
         gram=working.gram,
-        rest_basis=padded(reduced.rest_basis, width, _capacity(reduced.rest_basis.shape[1])),
+        rest_basis=padded(reduced.rest_basis, width, rest),
         rest_mean=padded(reduced.rest_mean, width),
         strata=by_stratum._replace(shift=_padded(by_stratum.shift, None, width)),
         df=df * structure.linear,
