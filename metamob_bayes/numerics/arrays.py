@@ -25,13 +25,13 @@ def ratio(numerator: ArrayLike, denominator: Array, floor: ArrayLike = 0.0) -> A
 def take(table: Array, index: Array) -> Array:
     """`table[index]` for indices known to be in range, which spares the code that wraps and checks them."""
     if index.ndim == 0:
-        return lax.dynamic_index_in_dim(table, index, keepdims=False, allow_negative_indices=False)
+        return lax.dynamic_index_in_dim(table, index.astype(jnp.uint32), keepdims=False)
     return table.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 def put(table: Array, index: Array, value: Array) -> Array:
     """`table` with one entry replaced."""
-    return lax.dynamic_update_index_in_dim(table, value, index, 0, allow_negative_indices=False)
+    return lax.dynamic_update_index_in_dim(table, value, index.astype(jnp.uint32), 0)
 
 
 def sum_by(values: Array, group: Array, groups: int) -> Array:
@@ -65,6 +65,39 @@ def for_each(chosen: Array, step: Callable[[Array, State], State], state: State)
         lambda pair: (following(pair[0]), step(*pair)),
         (following(jnp.int32(-1)), state),
     )[1]
+
+
+def only_active(order: Array, count: Array, active: Array) -> tuple[Array, Array]:
+    """Those of the first `count` of `order` that are `active`, in front of other valid indices, and how many."""
+    if not compiling_for_cpu():
+        kept = take(active, order) & (jnp.arange(order.size) < count)
+        return lax.sort_key_val(~kept, order)[1], kept.sum(dtype=jnp.int32)
+
+    def step(position: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        index = take(order, position)
+        return put(state[0], state[1], index), state[1] + take(active, index)
+
+    return as_one_kernel(lambda: repeat(count, step, (jnp.zeros_like(order), jnp.int32(0))))
+
+
+def map_chosen(chosen: Array, function: Callable[[Array], Array], others: Array) -> Array:
+    """`function(index)` where `chosen` is true, and `others` elsewhere.
+
+    The CPU does only the chosen, in one kernel, and a GPU does all at once.
+    """
+    every = jnp.arange(chosen.size, dtype=jnp.int32)
+    if not compiling_for_cpu():
+        return choose(chosen, jax.vmap(function)(every), others)
+
+    def loop() -> tuple[Array]:
+        indices, count = only_active(every, jnp.int32(chosen.size), chosen)
+
+        def step(position: Array, found: Array) -> Array:
+            return put(found, take(indices, position), function(take(indices, position)))
+
+        return (repeat(count, step, others),)
+
+    return as_one_kernel(loop)[0]
 
 
 def blank_like(make: Callable[[], State]) -> State:

@@ -13,6 +13,7 @@ from jax.experimental.xla_metadata import set_xla_metadata
 Result = TypeVar("Result")
 
 _for_cpu = contextvars.ContextVar("for_cpu", default=False)
+_in_kernel = contextvars.ContextVar("in_kernel", default=False)
 
 
 @contextlib.contextmanager
@@ -35,9 +36,13 @@ def as_one_kernel(loop: Callable[[], Result]) -> Result:
     applies this same mark to loops below a size that depends on its version. The loop must hold no
     scatter or sort, so on the CPU a batch goes through `lax.map`, not `vmap`.
     """
-    if not compiling_for_cpu():
+    if not compiling_for_cpu() or _in_kernel.get():
         return loop()
-    traced, shapes = jax.make_jaxpr(loop, return_shape=True)()
+    token = _in_kernel.set(True)
+    try:
+        traced, shapes = jax.make_jaxpr(loop, return_shape=True)()
+    finally:
+        _in_kernel.reset(token)
     # XLA moves a constant operand into the kernel, and then aborts on the parameter that it left unused.
     operands = lax.optimization_barrier(traced.consts)
     first, *rest = jax.jit(lambda *values: eval_jaxpr(traced.jaxpr, values))(*operands)

@@ -1,74 +1,156 @@
-"""Visit rows in a given order, and keep running sums for the cell and the group that each belongs to."""
+"""Visit rows in a given order, one group after another, with running sums for each group and cell."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from metamob_bayes.numerics.arrays import put, repeat, take
-from metamob_bayes.numerics.cpu_loops import as_one_kernel, compiling_for_cpu
+from metamob_bayes.numerics.arrays import put, repeat, sum_by, take
+from metamob_bayes.numerics.cpu_loops import compiling_for_cpu
 
-Sums = TypeVar("Sums", bound=tuple[Any, ...])
-Visit = Callable[[Array, Array, list[Array]], tuple[tuple[Array, ...], Callable[[Any], Any]]]
+Running = TypeVar("Running")
 
-BLOCK = 256
+_BLOCK = 32
 
 
-def ordered_scan(table: Array, values: Array, order: Array, count: Array, visit: Visit, sums: Sums) -> Sums:
-    """Update `sums`, a tuple of pytrees of vectors, for the first `count` rows of `table` in `order`.
+class Groups(NamedTuple):
+    """The last group holds the rows that take no part."""
 
-    `visit(row, value, fields)` gives the row's index in each of the pytrees, and a function from the
-    entries there to their new values. The number of rows must be a multiple of `BLOCK`.
+    of_row: Array  # int32 [rows]
+    sizes: Array  # int32 [groups + 1]
+
+    @staticmethod
+    def of(group: Array, active: Array, groups: int) -> "Groups":
+        of_row = jnp.where(active, group, groups)
+        return Groups(of_row, sum_by(active.astype(jnp.int32), of_row, groups + 1))
+
+    def only(self, chosen: Array) -> "Groups":
+        """A group of size zero is passed over."""
+        return self._replace(sizes=self.sizes * jnp.pad(chosen, (0, 1)))
+
+
+class Ordering(NamedTuple):
+    values: Array  # [rows]
+    order: Array  # int32 [rows]: by increasing value
+    count: Array  # the rows of every group are among this many at the front
+
+
+class Row(NamedTuple):
+    value: Array
+    fields: list[Array]
+    cell: Array
+
+
+class Visitor(NamedTuple, Generic[Running]):
+    """What a scan does in one group."""
+
+    start: Running
+    update: Callable[[Row, Any, Running], tuple[Any, Running, Any]]
+    """From the sums of the row's cell and group to their new values, and what is to be kept for the row."""
+
+
+def ordered_scan(
+    table: Array,
+    ordering: Ordering,
+    groups: Groups,
+    visitor: Callable[[Array], Visitor[Running]],
+    cells: Any,
+    by_row: Any = (),
+) -> tuple[Running, Any]:
+    """Each group's running sums at its end, and `by_row` with the visited rows' entries.
+
+    The last column of `table` is the row's cell, which belongs to one group. `cells` and `by_row` are pytrees
+    of vectors. On the CPU, call this inside `as_one_kernel`.
     """
-
-    def read(sums: Any, indices: Any) -> Any:
-        return tuple(
-            jax.tree.map(lambda column, index=index: take(column, index), part)
-            for part, index in zip(sums, indices, strict=True)
-        )
-
-    def write(sums: Any, indices: Any, entries: Any) -> Any:
-        return tuple(
-            jax.tree.map(lambda column, value, index=index: put(column, index, value), part, entry)
-            for part, index, entry in zip(sums, indices, entries, strict=True)
-        )
-
-    def scan_block(block: Array, state: Any) -> Any:
-        # Gathering a block lets the processor wait for many rows at once, which single steps cannot.
-        rows = take(order.reshape(-1, BLOCK), block)
-        block_table, block_values = take(table, rows), take(values, rows)
-
-        def step(position: Array, state: Any) -> Any:
-            # Each write waits for the next step. Were it to follow a read, XLA would copy the whole vector.
-            current = write(*state)
-            indices, update = visit(
-                take(rows, position), take(block_values, position), list(take(block_table, position))
-            )
-            return current, indices, update(read(current, indices))
-
-        return repeat(jnp.minimum(count - block * BLOCK, BLOCK), step, state)
-
-    def loop() -> Any:
-        origin = (jnp.int32(0),) * len(sums)
-        return write(
-            *repeat(
-                lax.div(count + (BLOCK - 1), jnp.int32(BLOCK)), scan_block, (sums, origin, read(sums, origin))
-            )
-        )
-
-    result: Sums = as_one_kernel(loop)
-    return result
+    start = jax.eval_shape(lambda: visitor(jnp.int32(0)).start)
+    ends = jax.tree.map(lambda field: jnp.zeros(groups.sizes.size), start)
+    scan = _group_by_group if compiling_for_cpu() else _in_one_loop
+    ends, by_row = scan(table, ordering, groups, visitor, (cells, ends, by_row))
+    return jax.tree.map(lambda column: column[:-1], ends), by_row
 
 
-def without_idle_rows(order: Array, count: Array, active: Array) -> tuple[Array, Array]:
-    """Drop rows that would change nothing. A GPU keeps them, so that a batch has one loop length."""
-    if not compiling_for_cpu():
-        return order, count
+def _read(columns: Any, index: Array) -> Any:
+    return jax.tree.map(lambda column: take(column, index), columns)
 
-    def step(position: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
-        row = take(order, position)
-        return put(state[0], state[1], row), state[1] + take(active, row)
 
-    return as_one_kernel(lambda: repeat(count, step, (jnp.zeros_like(order), jnp.int32(0))))
+def _write(columns: Any, index: Array, entries: Any) -> Any:
+    return jax.tree.map(lambda column, entry: put(column, index, entry), columns, entries)
+
+
+def _group_by_group(
+    table: Array, ordering: Ordering, groups: Groups, visitor: Callable[[Array], Visitor[Any]], state: Any
+) -> Any:
+    order, starts = _sorted_by_group(ordering, groups)
+
+    def scan_group(group: Array, state: Any) -> Any:
+        (start, update), first, size = visitor(group), take(starts, group), take(groups.sizes, group)
+
+        def scan_block(block: Array, state: Any) -> Any:
+            # Gathering a block lets the processor wait for many rows at once, which single steps cannot.
+            rows = lax.dynamic_slice_in_dim(order, first + block * _BLOCK, _BLOCK, allow_negative_indices=False)
+            *fields, cell = take(table, rows).T
+            gathered = Row(take(ordering.values, rows), fields, cell.astype(jnp.uint32))
+
+            def step(position: Array, state: Any) -> Any:
+                cells, last_cell, in_last_cell, running, by_row = state
+                # Each write waits for the next step. Were it to follow a read, XLA would copy the whole vector.
+                cells, row = _write(cells, last_cell, in_last_cell), _read(gathered, position)
+                in_cell, running, entry = update(row, _read(cells, row.cell), running)
+                return cells, row.cell, in_cell, running, _write(by_row, take(rows, position), entry)
+
+            return repeat(jnp.minimum(size - block * _BLOCK, _BLOCK), step, state)
+
+        *pending, ends, by_row = state
+        blocks = lax.div(size + (_BLOCK - 1), jnp.int32(_BLOCK))
+        *pending, running, by_row = repeat(blocks, scan_block, (*pending, start, by_row))
+        return *pending, _write(ends, group, running), by_row
+
+    cells, *results = state
+    used = jnp.where(groups.sizes > 0, jnp.arange(1, starts.size + 1), 0).max()
+    return repeat(used, scan_group, (cells, jnp.uint32(0), _read(cells, jnp.uint32(0)), *results))[-2:]
+
+
+def _sorted_by_group(ordering: Ordering, groups: Groups) -> tuple[Array, Array]:
+    """A counting sort that keeps the order inside each group, and where each group starts."""
+    (_, order, count), (of_row, sizes) = ordering, groups
+
+    def add_size(group: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        return put(state[0], group, state[1]), state[1] + take(sizes, group)
+
+    def place(position: Array, state: tuple[Array, ...]) -> tuple[Array, ...]:
+        placed, free, last_group, after_last = state
+        free, row = put(free, last_group, after_last), take(order, position)
+        group = take(of_row, row)
+        at = take(free, group)
+        return put(placed, at, row), free, group, at + (take(sizes, group) > 0)
+
+    starts, total = repeat(sizes.size, add_size, (jnp.zeros_like(sizes), jnp.int32(0)))
+    # Idle rows all land just past the others.
+    free, one_group = jnp.where(sizes > 0, starts, total), sizes.max() == count
+    first = jnp.pad(order, (0, _BLOCK)), free, jnp.int32(0), free[0]
+    return repeat(jnp.where(one_group, 0, count), place, first)[0], starts
+
+
+def _in_one_loop(
+    table: Array, ordering: Ordering, groups: Groups, visitor: Callable[[Array], Visitor[Any]], state: Any
+) -> Any:
+    """For a GPU, where a batch is quickest if all its loops have one fixed length. So idle rows are visited too."""
+    (values, order, count), (cells, ends, by_row), idle = ordering, state, groups.sizes.size - 1
+    group = take(groups.of_row, order)
+    busy = (take(groups.sizes, group) > 0) & (jnp.arange(order.size) < count)
+    group, order = lax.sort_key_val(jnp.where(busy, group, idle), order)
+
+    def step(state: Any, place: tuple[Array, Array, Array]) -> Any:
+        (cells, running, ends), (index, group, is_first) = state, place
+        (start, update), (*fields, cell) = visitor(jnp.minimum(group, idle - 1)), take(table, index)
+        row = Row(take(values, index), fields, cell.astype(jnp.uint32))
+        running = jax.tree.map(lambda new, old: jnp.where(is_first, new, old), start, running)
+        in_cell, running, entry = update(row, _read(cells, row.cell), running)
+        return (_write(cells, row.cell, in_cell), running, _write(ends, group, running)), entry
+
+    places = order, group, jnp.diff(group, prepend=-1) != 0
+    (_, _, ends), entries = lax.scan(step, (cells, _read(ends, jnp.int32(0)), ends), places)
+    visited = jnp.where(group < idle, order, order.size)
+    return ends, jax.tree.map(lambda old, new: old.at[visited].set(new, mode="drop"), by_row, entries)

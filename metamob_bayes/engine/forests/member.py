@@ -15,8 +15,7 @@ from metamob_bayes.engine.forests.routes import Routes, leaves_of, routes_of
 from metamob_bayes.engine.rows import People
 from metamob_bayes.engine.trees.inputs import Limits, Moderators, NodeLoss, Search
 from metamob_bayes.engine.trees.partitioning import Tree, grow
-from metamob_bayes.numerics.arrays import for_each, put, ratio, repeat, sum_by, take
-from metamob_bayes.numerics.ordered_scan import without_idle_rows
+from metamob_bayes.numerics.arrays import for_each, only_active, put, ratio, repeat, sum_by, take
 
 _LOG_CLEAR = math.log(0.001)
 """A split with a smaller adjusted p-value outlasts cutting back."""
@@ -98,13 +97,13 @@ def _grow_in_bag(
 ) -> Tree:
     """The bag is at most half the rows, so each pass is twice as quick on a copy of it."""
     inside, every = people.weight > 0, jnp.arange(people.weight.size, dtype=jnp.int32)
-    rows, count = without_idle_rows(every, moderators.row_count, inside)
+    rows, count = only_active(every, moderators.row_count, inside)
     half, position = every.size // 2, jnp.cumsum(inside, dtype=jnp.int32) - 1
     rows, used = rows[:half], every[:half] < count
     people, residuals = jax.tree.map(lambda field: take(field, rows) * used, (people, residuals))
 
     def copy(index: Array, bag: Moderators) -> Moderators:
-        order, observed = without_idle_rows(
+        order, observed = only_active(
             take(moderators.order, index), take(moderators.observed, index), inside
         )
         return bag._replace(
@@ -161,7 +160,7 @@ def grow_member(
             shift += take(leaves.of_trials.ravel(), 2 * people.trial + people.arm)
         return -2 * (held * loss.log_likelihood(shift)).sum()
 
-    rows, count = without_idle_rows(every, moderators.row_count, held > 0)
+    rows, count = only_active(every, moderators.row_count, held > 0)
     place, variables = jnp.arange(routes.variable.size), jnp.arange(len(moderators.values))
     splits = ((routes.variable == variables[:, None]) & (place > 0) & (place < tree.leaves)).sum(1)
     intact = deviance(place_of)

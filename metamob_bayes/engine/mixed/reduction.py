@@ -93,7 +93,7 @@ def cross_products(structure: Structure, rows: Rows, subgroup: Array, working: W
     null = Reduced(
         gram=(loaded[..., None] * groups.loading[:, None, None]).sum(0),
         factor=ratio(loaded, jnp.sqrt(groups.total)[:, None, None]).transpose(1, 2, 0),
-        width=jnp.int32(len(loaded)),
+        width=jnp.where(groups.total > 0, jnp.arange(1, len(loaded) + 1, dtype=jnp.int32), 0).max(),
         score=trial_cross[..., -1],
         full_gram=structure.gram(cells.informative_weight.sum((0, 2))),
         rss=cross[-1, -1],
@@ -118,8 +118,8 @@ def reduce(
     rss = (working.informative_weight * (outcome - covariates @ slopes) ** 2).sum()
     white_transfer = trial_cross[..., :-1] @ white.inverse_root.T
     reduced = null._replace(
-        factor=jnp.concatenate([null.factor, white_transfer], axis=2),
-        width=null.width + slopes.size,
+        factor=jnp.concatenate([white_transfer, null.factor], axis=2),
+        width=slopes.size + null.width,
         score=null.score - trial_cross[..., :-1] @ slopes,
         rss=jnp.where(rss > rounding[-1], rss, 0.0),
         rank=null.rank + white.kept.sum(),

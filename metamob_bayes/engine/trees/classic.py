@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from metamob_bayes.engine.rows import People
-from metamob_bayes.engine.trees.inputs import Scores, Search
+from metamob_bayes.engine.trees.inputs import AtCut, Scores, Search
 from metamob_bayes.engine.trees.node_fit import NEGLIGIBLE, newton_step
 from metamob_bayes.numerics.arrays import ratio, sum_by, take
 
@@ -67,11 +67,14 @@ class Classic(NamedTuple):
             weight,
         )
 
-    def at_cut(self, node: Array, left: Array, sums: list[Array]) -> tuple[Array, Array]:
-        """The statistic, and the variance against which pace is measured: zero if nothing can be tested."""
+    def at_cut_in(self, node: Array) -> AtCut:
         people = take(self.people, node)
-        variance = left * (people - left) / people
-        return (sums[0] + sums[1] ** 2) * people / variance, jnp.where(variance > NEGLIGIBLE, variance, 0.0)
+
+        def at_cut(left: Array, sums: list[Array]) -> tuple[Array, Array]:
+            precision = ratio(people, left * (people - left), NEGLIGIBLE * people)
+            return (sums[0] + sums[1] ** 2) * people * precision, precision
+
+        return at_cut
 
     def across_levels(self, search: Search, node: Array, sums: Array, levels: Array) -> tuple[Array, Array]:
         """The statistic and its df, from [trials, arms, levels] sums of the table's columns."""

@@ -55,13 +55,16 @@ def find_cuts(
     def by_level() -> tuple[Array, Array]:
         return partition_gains(search, sums, values, wanted & unordered)
 
-    level_gain, ranks = lax.cond((wanted & unordered).any(), by_level, lambda: blank_like(by_level))
+    if search.levels:
+        level_gain, ranks = lax.cond((wanted & unordered).any(), by_level, lambda: blank_like(by_level))
 
     def best_below(ceiling: Array) -> Cut:
         gains = jnp.where(row_gain < take(ceiling, node), row_gain, -1.0)
         gain = jax.ops.segment_max(gains, node, nodes)
         tied = gains >= take(gain, node) * (1 - TIE)
         threshold = jax.ops.segment_min(jnp.where(tied, row_threshold, jnp.inf), node, nodes)
+        if not search.levels:
+            return Cut(threshold, jnp.zeros((nodes, 0), bool), jnp.zeros((nodes, 0), bool), gain)
         gains = jnp.where(level_gain < ceiling[:, None], level_gain, -1.0)
         number = jnp.argmax(gains >= gains.max(1, keepdims=True) * (1 - TIE), axis=1).astype(jnp.int32)
         side = jax.vmap(lambda rank, one: partition(rank, one[None])[0][0])(ranks, number)
@@ -73,6 +76,8 @@ def find_cuts(
 
     def goes_left(cut: Cut) -> Array:
         by_order = values <= take(cut.threshold, node)
+        if not search.levels:
+            return by_order
         level = jnp.clip(values, 0, search.levels - 1).astype(jnp.int32)
         return jnp.where(
             take(unordered, node), take(cut.left_levels.ravel(), node * search.levels + level), by_order

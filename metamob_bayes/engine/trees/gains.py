@@ -4,18 +4,18 @@ The gain is that of one Newton step in each child, which is exact for a quadrati
 a cut that is not admissible.
 """
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from metamob_bayes.engine.rows import People
 from metamob_bayes.engine.trees.inputs import Copies, Moderators, Scores, Search
 from metamob_bayes.engine.trees.node_fit import NEGLIGIBLE, StratumTerms, stratum_terms
 from metamob_bayes.numerics.arrays import for_each, put, ratio, sum_by, take
-from metamob_bayes.numerics.ordered_scan import ordered_scan, without_idle_rows
+from metamob_bayes.numerics.cpu_loops import as_one_kernel
+from metamob_bayes.numerics.ordered_scan import Groups, Row, Visitor, ordered_scan
 
 EXACT_LEVELS = 10
 """Up to this many levels in a node, every partition is tried."""
@@ -102,53 +102,38 @@ def ordered_gains(
     columns = list(jnp.moveaxis(sums.totals, 2, 0))
     whole = StratumTerms(*(part.sum(1) for part in _terms(columns, columns)))
     table = jnp.concatenate([sums.columns, sums.stratum[:, None]], axis=1)
-    row_variable = take(jnp.where(wanted, variable, -1), sums.node)
+    groups, zero = Groups.of(sums.node, sums.columns[:, 4] > 0, variable.size), jnp.zeros(())
 
-    def scan(index: Array, found: tuple[Array, Array]) -> tuple[Array, Array]:
-        def visit(
-            row: Array, value: Array, cells: list[Array]
-        ) -> tuple[tuple[Array, ...], Callable[[Any], Any]]:
-            fields, stratum = cells[:-1], cells[-1].astype(jnp.int32)
-            node, total = lax.div(stratum, jnp.int32(search.strata)), list(take(by_stratum, stratum))
-            mine = (take(variable, node) == index) & (fields[4] > 0)
+    def visitor(node: Array) -> Visitor[_Running]:
+        in_node = list(take(by_node, node))
+
+        def update(row: Row, left: list[Array], before: _Running) -> tuple[list[Array], _Running, Any]:
+            total = list(take(by_stratum, row.cell))
 
             def both_sides(left: list[Array]) -> tuple[StratumTerms, StratumTerms]:
                 return _terms(left, total), _terms([a - b for a, b in zip(total, left, strict=False)], total)
 
-            def update(entries: tuple[list[Array], _Running, tuple[Array, Array]]) -> Any:
-                left, before, earlier = entries
-                gain = _gain(search, before.sides, before.tallies, list(take(by_node, node)), sums.needed)
-                moved = [old + field for old, field in zip(left, fields, strict=False)]
-                after = _Running(
-                    jax.tree.map(
-                        lambda now, new, old: now + (new - old),
-                        before.sides,
-                        both_sides(moved),
-                        both_sides(left),
-                    ),
-                    [old + field for old, field in zip(before.tallies, fields[4:], strict=True)],
-                    jnp.where(mine, value, before.last_value),
-                )
-                cut = mine & (value > before.last_value)
-                return (
-                    moved,
-                    after,
-                    (jnp.where(cut, gain, earlier[0]), jnp.where(cut, before.last_value, earlier[1])),
-                )
+            gain = _gain(search, before.sides, before.tallies, in_node, sums.needed)
+            moved = [old + field for old, field in zip(left, row.fields, strict=False)]
+            after = _Running(
+                jax.tree.map(
+                    lambda now, new, old: now + (new - old), before.sides, both_sides(moved), both_sides(left)
+                ),
+                [old + field for old, field in zip(before.tallies, row.fields[4:], strict=True)],
+                row.value,
+            )
+            return moved, after, (jnp.where(row.value > before.last_value, gain, -1.0), before.last_value)
 
-            return (stratum, node, row), update
+        right = StratumTerms(*(take(part, node) for part in whole))
+        return Visitor(_Running((StratumTerms(zero, zero, zero), right), [zero] * len(sums.needed), zero), update)
 
-        zero = jnp.zeros(variable.size)
-        start = _Running((StratumTerms(zero, zero, zero), whole), [zero] * len(sums.needed), zero)
-        active = row_variable == index
-        order, count = without_idle_rows(
-            take(moderators.order, index), take(moderators.observed, index), active
-        )
-        running = [jnp.zeros(len(by_stratum))] * 4, start, found
-        return ordered_scan(table, take(moderators.values, index), order, count, visit, running)[2]
+    def scan(index: Array, found: tuple[Array, Array]) -> tuple[Array, Array]:
+        own, cells = groups.only(wanted & (variable == index)), [jnp.zeros(len(by_stratum))] * 4
+        return ordered_scan(table, moderators.ordering(index), own, visitor, cells, found)[1]
 
     chosen = (wanted & (variable == jnp.arange(len(moderators.values))[:, None])).any(1)
-    return for_each(chosen, scan, (jnp.full(sums.node.size, -1.0, float), jnp.zeros(sums.node.size)))
+    blank = jnp.full(sums.node.size, -1.0, float), jnp.zeros(sums.node.size)
+    return as_one_kernel(lambda: for_each(chosen, scan, blank))
 
 
 def partition_gains(search: Search, sums: CutSums, values: Array, wanted: Array) -> tuple[Array, Array]:

@@ -8,9 +8,14 @@ import jax.numpy as jnp
 from jax import Array
 
 from metamob_bayes.engine.rows import People, Structure
+from metamob_bayes.numerics.arrays import take
+from metamob_bayes.numerics.ordered_scan import Ordering
 
 TIE = 1e-9
 """Values this close, in proportion, are tied. The first moderator wins a tie, and then the lowest cut."""
+AtCut = Callable[[Array, list[Array]], tuple[Array, Array]]
+"""From a node's people and sums on the left: the test statistic, and one over the variance against which
+pace is measured, or zero if nothing can be tested."""
 
 
 class Copies(NamedTuple):
@@ -32,6 +37,9 @@ class Moderators(NamedTuple):
     copies: Copies | None = None
     draws: Array | None = None  # [draws, moderators]: in a forest, each node tests those that one draw marks
 
+    def ordering(self, index: Array) -> Ordering:
+        return Ordering(*(take(field, index) for field in (self.values, self.order, self.observed)))
+
 
 class Limits(NamedTuple):
     log_alpha: Array
@@ -47,7 +55,7 @@ class Search:
     structure: Structure
     test: Literal["within-trial", "classic"]
     effect_only: bool
-    levels: int  # capacity
+    levels: int  # capacity; zero leaves out all that unordered moderators need
 
     @property
     def strata(self) -> int:

@@ -1,10 +1,9 @@
 """Test every moderator in every open node, and choose each node's most unstable one."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from metamob_bayes.engine.rows import People
 from metamob_bayes.engine.trees.classic import Classic
@@ -12,8 +11,8 @@ from metamob_bayes.engine.trees.imputed import pooled_statistic
 from metamob_bayes.engine.trees.inputs import TIE, Limits, Moderators, Scores, Search
 from metamob_bayes.engine.trees.p_values import adjust_for_multiplicity, log_p_of_maximum
 from metamob_bayes.engine.trees.within_trial import WithinTrial
-from metamob_bayes.numerics.arrays import blank_like, for_each, put, repeat, sum_by, take
-from metamob_bayes.numerics.ordered_scan import ordered_scan, without_idle_rows
+from metamob_bayes.numerics.arrays import for_each, map_chosen, put, sum_by, take
+from metamob_bayes.numerics.ordered_scan import Groups, Row, Visitor, ordered_scan
 
 Test = WithinTrial | Classic
 _LONG_STEP = 0.1
@@ -51,49 +50,54 @@ def choose_moderators(
 ) -> Choice:
     """`barred` [moderators, nodes] cannot be chosen, but count as tested. Only those `offered` are tested."""
     kind = WithinTrial if search.test == "within-trial" else Classic
-    incomplete = moderators.observed < moderators.row_count
-    active = scores.weight > 0
-    # Complete moderators share one preparation.
-    fresh = incomplete | jnp.concatenate([jnp.ones(1, bool), incomplete[:-1]])
+    variables = jnp.arange(len(moderators.values), dtype=jnp.int32)
+    used, complete = variables < moderators.moderator_count, moderators.observed == moderators.row_count
+    # Complete moderators share the preparation of the first of them.
+    leader = jnp.where(complete, jnp.argmax(complete).astype(jnp.int32), variables)
 
-    def test_one(index: Array, state: tuple[Test, Array]) -> tuple[Test, Array]:
-        previous, results = state
-        values = take(moderators.values, index)
-        test = lax.cond(
-            take(fresh, index), lambda: kind.prepare(search, people, scores.among(values)), lambda: previous
-        )
+    def nodes_of(index: Array) -> Array:
+        return is_open if offered is None else is_open & take(offered, index)
 
-        nodes = is_open if offered is None else is_open & take(offered, index)
+    def test_with(first: Array, results: Array) -> Array:
+        among, members = scores.among(take(moderators.values, first)), used & (leader == first)
+        test = kind.prepare(search, people, among)
+        groups = Groups.of(among.node, among.weight > 0, is_open.size)
 
-        def along_order() -> Array:
-            rows = active if offered is None else active & take(nodes, scores.node)
-            return _along_order(search, test, rows, moderators, index, limits.min_size)
+        def along_order(index: Array) -> Array:
+            own = groups if offered is None else groups.only(take(offered, index))
+            return _along_order(search, test, own, moderators, index, limits.min_size)
 
-        def across_levels() -> Array:
-            found = _across_levels(search, test, values, take(moderators.levels, index), nodes)
-            return found if moderators.copies is None else jnp.pad(found, ((0, 0), (0, 1)))
+        def across_levels(index: Array, results: Array) -> Array:
+            values, levels = take(moderators.values, index), take(moderators.levels, index)
+            found = _across_levels(search, test, values, levels, nodes_of(index))
+            return put(results, index, jnp.pad(found, ((0, 0), (0, results.shape[2] - 2))))
 
-        result = lax.cond(take(moderators.levels, index) > 0, across_levels, along_order)
-        if moderators.copies is not None:
-            levels = take(moderators.levels, index)
+        def pool(index: Array, results: Array) -> Array:
+            assert moderators.copies is not None
+            values, levels, result = (take(field, index) for field in (moderators.values, moderators.levels, results))
             code = jnp.where(levels > 0, values, values > take(result[:, 6], scores.node))
             level = jnp.where(jnp.isfinite(values), code, 0).astype(jnp.int32)
             stacked = result[:, 0], jnp.where(is_open, result[:, 1], 0.0)
             pooled = pooled_statistic(
                 search, test, moderators.copies, level, jnp.maximum(levels, 2), stacked, limits.log_alpha
             )
-            result = result[:, :6].at[:, 0].set(pooled)
-        return test, put(results, index, result)
+            return put(results, index, result.at[:, 0].set(pooled))
 
-    blank = blank_like(lambda: kind.prepare(search, people, scores))
-    results = repeat(
-        moderators.moderator_count, test_one, (blank, jnp.zeros((len(moderators.values), is_open.size, 6)))
-    )[1]
-    statistic, df = results[..., 0], results[..., 1]
-    log_p = log_p_of_maximum(statistic, jnp.maximum(df, 1.0), results[..., 2:4], results[..., 4:])
-    tested = is_open & (df > 0)
-    log_p = jnp.where(tested & ~barred, log_p, jnp.inf)
-    smallest, variables = log_p.min(0), jnp.arange(len(log_p), dtype=jnp.int32)[:, None]
+        results = map_chosen(members & (moderators.levels == 0), along_order, results)
+        if search.levels:
+            results = for_each(members & (moderators.levels > 0), across_levels, results)
+        return results if moderators.copies is None else for_each(members, pool, results)
+
+    blank = jnp.zeros((variables.size, is_open.size, 6 + (moderators.copies is not None)))
+    results = for_each(used & (leader == variables), test_with, blank)
+    statistic, tested = results[..., 0], is_open & (results[..., 1] > 0)
+
+    def log_p_at(index: Array) -> Array:
+        result = take(results.reshape(tested.size, -1), index)
+        return log_p_of_maximum(result[0], jnp.maximum(result[1], 1.0), result[2:4], result[4:6])
+
+    log_p = map_chosen((tested & ~barred).ravel(), log_p_at, jnp.full(tested.size, jnp.inf)).reshape(tested.shape)
+    smallest, variables = log_p.min(0), variables[:, None]
     variable = jnp.where(log_p <= smallest * (1 - TIE), variables, len(log_p) - 1).min(0)
     tests = tested.sum(0) + limits.screened_out
     adjusted = jnp.where(smallest < jnp.inf, adjust_for_multiplicity(smallest, tests), jnp.inf)
@@ -103,52 +107,45 @@ def choose_moderators(
 
 
 def _along_order(
-    search: Search, test: Test, active: Array, moderators: Moderators, index: Array, min_size: Array
+    search: Search, test: Test, groups: Groups, moderators: Moderators, index: Array, min_size: Array
 ) -> Array:
-    """The largest statistic over the admissible cuts between distinct values, its df and its steps."""
-    values = take(moderators.values, index)
-    smallest = jnp.maximum(take(moderators.trim, index) * test.people, min_size) * (1 - 1e-12)
-    greatest = test.people - smallest
+    """By node: the largest statistic over the admissible cuts between distinct values, its df and its steps."""
+    zero = jnp.zeros(())
+    best_value = [zero] * (moderators.copies is not None)
+    start = _Running(zero, zero, [zero] * test.sum_count(search), zero, zero, zero, [zero] * 4, best_value)
 
-    def visit(_: Array, value: Array, row: list[Array]) -> tuple[tuple[Array, ...], Callable[[Any], Any]]:
-        fields, cell = row[:-1], row[-1].astype(jnp.int32)
-        here = lax.div(cell, jnp.int32(2 * search.structure.trials))
+    def visitor(node: Array) -> Visitor[_Running]:
+        people, at_cut = take(test.people, node), test.at_cut_in(node)
+        smallest = jnp.maximum(take(moderators.trim, index) * people, min_size) * (1 - 1e-12)
+        greatest = people - smallest
 
-        def update(entries: tuple[Array, _Running]) -> tuple[Array, _Running]:
-            in_cell, before = entries
-            statistic, variance = test.at_cut(here, before.left, before.sums)
-            present = fields[0] > 0
-            cut = present & (value > before.last_value) & (variance > 0)
-            cut &= (before.left >= take(smallest, here)) & (before.left <= take(greatest, here))
-            precision = 1 / variance
+        def update(row: Row, in_cell: Array, before: _Running) -> tuple[Array, _Running, tuple[()]]:
+            statistic, precision = at_cut(before.left, before.sums)
+            cut = (row.value > before.last_value) & (precision > 0)
+            cut &= (before.left >= smallest) & (before.left <= greatest)
+            is_largest = cut & (statistic > before.largest)
             step = jnp.where(
                 cut & (before.last_precision > 0), before.pace * (precision + before.last_precision) / 2, 0.0
             )
             long = jnp.where(step > _LONG_STEP, 1.0, 0.0)
             moves = [part * side for part in (step, jnp.sqrt(step)) for side in (1 - long, long)]
-            in_cell, sums, pace = test.add(fields, in_cell, before.sums)
-            return in_cell, _Running(
-                before.left + fields[0],
-                jnp.where(present, value, before.last_value),
+            in_cell, sums, pace = test.add(row.fields, in_cell, before.sums)
+            after = _Running(
+                before.left + row.fields[0],
+                row.value,
                 sums,
-                jnp.where(cut & (statistic > before.largest), statistic, before.largest),
+                jnp.where(is_largest, statistic, before.largest),
                 jnp.where(cut, 0.0, before.pace) + pace,
                 jnp.where(cut, precision, before.last_precision),
                 [old + move for old, move in zip(before.steps, moves, strict=True)],
-                [
-                    jnp.where(cut & (statistic > before.largest), before.last_value, old)
-                    for old in before.best_value
-                ],
+                [jnp.where(is_largest, before.last_value, old) for old in before.best_value],
             )
+            return in_cell, after, ()
 
-        return (cell, here), update
+        return Visitor(start, update)
 
-    zero = jnp.zeros(test.people.size)
-    best_value = [zero] * (moderators.copies is not None)
-    start = _Running(zero, zero, [zero] * test.sum_count(search), zero, zero, zero, [zero] * 4, best_value)
-    cells = jnp.zeros(zero.size * search.structure.trials * 2)
-    order, count = without_idle_rows(take(moderators.order, index), take(moderators.observed, index), active)
-    _, end = ordered_scan(test.table, values, order, count, visit, (cells, start))
+    cells = jnp.zeros(test.people.size * search.structure.trials * 2)
+    end, _ = ordered_scan(test.table, moderators.ordering(index), groups, visitor, cells)
     return jnp.stack(
         [end.largest, jnp.where(end.last_precision > 0, test.df, 0.0), *end.steps, *end.best_value], axis=1
     )
@@ -166,7 +163,6 @@ def _across_levels(search: Search, test: Test, values: Array, levels: Array, is_
     sums = sums.reshape(*shape, 3)
 
     def test_node(node: Array, results: Array) -> Array:
-        statistic, df = test.across_levels(search, node, take(sums, node), levels)
-        return put(results, node, jnp.concatenate([jnp.stack([statistic, df]), jnp.zeros(4)]))
+        return put(results, node, jnp.stack(test.across_levels(search, node, take(sums, node), levels)))
 
-    return for_each(is_open, test_node, jnp.zeros((is_open.size, 6)))
+    return for_each(is_open, test_node, jnp.zeros((is_open.size, 2)))

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from metamob_bayes.engine.rows import People
-from metamob_bayes.engine.trees.inputs import Scores, Search
+from metamob_bayes.engine.trees.inputs import AtCut, Scores, Search
 from metamob_bayes.engine.trees.node_fit import NEGLIGIBLE
 from metamob_bayes.numerics.arrays import ratio, sum_by, take
 from metamob_bayes.numerics.linalg import diagonal, whiten
@@ -92,31 +92,27 @@ class WithinTrial(NamedTuple):
         moves = [part * side for part in (score, spread * slope, slope) for side in (1 - arm, arm)]
         return left_mass + mass, [old + move for old, move in zip(sums, moves, strict=False)], spread * mass
 
-    def at_cut(self, node: Array, left: Array, sums: list[Array]) -> tuple[Array, Array]:
-        """The statistic, and the variance against which pace is measured: zero if nothing can be tested."""
-        scores, variances, slopes = sums[:2], sums[2:4], sums[4:]
-        blind, lopsided = list(take(self.blind, node)), 1 - 2 * left / take(self.people, node)
-        floor = take(self.floor, node)
-        testable = (
-            jnp.minimum(
-                *(variance + 2 * floor * flag for variance, flag in zip(variances, blind, strict=True))
+    def at_cut_in(self, node: Array) -> AtCut:
+        blind, jumps = list(take(self.blind, node)), list(take(self.jump, node))
+        floor, per_half = take(self.floor, node), 2 / take(self.people, node)
+        least = [floor - 2 * floor * flag for flag in blind]
+
+        def at_cut(left: Array, sums: list[Array]) -> tuple[Array, Array]:
+            (score0, score1), variances, slopes = sums[:2], sums[2:4], sums[4:]
+            variance0, variance1 = (
+                variance + jnp.maximum(jump * (1 - left * per_half) * score, 0.0) + flag
+                for score, variance, jump, flag in zip(sums[:2], variances, jumps, blind, strict=True)
             )
-            > floor
-        )
-        score0, score1 = scores
-        variance0, variance1 = (
-            variance + jnp.maximum(jump * lopsided * score, 0.0) + flag
-            for score, variance, jump, flag in zip(
-                scores, variances, list(take(self.jump, node)), blind, strict=True
-            )
-        )
-        statistic = (score0**2 * variance1 + score1**2 * variance0) / (variance0 * variance1)
-        if slopes:
-            contrast = (score1 * slopes[0] - score0 * slopes[1]) ** 2 / (
-                variance1 * slopes[0] ** 2 + variance0 * slopes[1] ** 2
-            )
-            statistic = jnp.where(blind[0] + blind[1] > 0, statistic, contrast)
-        return statistic, jnp.where(testable, variances[0] + variances[1], 0.0)
+            statistic = (score0**2 * variance1 + score1**2 * variance0) / (variance0 * variance1)
+            if slopes:
+                contrast = (score1 * slopes[0] - score0 * slopes[1]) ** 2 / (
+                    variance1 * slopes[0] ** 2 + variance0 * slopes[1] ** 2
+                )
+                statistic = jnp.where(blind[0] + blind[1] > 0, statistic, contrast)
+            testable = (variances[0] > least[0]) & (variances[1] > least[1])
+            return statistic, jnp.where(testable, 1 / (variances[0] + variances[1]), 0.0)
+
+        return at_cut
 
     def across_levels(self, search: Search, node: Array, sums: Array, levels: Array) -> tuple[Array, Array]:
         """The statistic and its df, from [trials, arms, levels] sums of the table's first three columns."""
