@@ -22,6 +22,9 @@ def study(
     scheduler: Annotated[
         str | None, option("A Dask scheduler, whose workers do the work.", "ADDRESS")
     ] = None,
+    device: Annotated[
+        str | None, option("cpu or gpu; by default, a large study uses a GPU if there is one.")
+    ] = None,
 ) -> None:
     """Grow trees on a grid of simulated trials, and report how well they find the true subgroups."""
     gc.enable()
@@ -31,7 +34,7 @@ def study(
     if "settings" not in arguments:
         raise InputError(f"{plan} has no [settings] table. Add one, with lines such as trials = [2, 3].")
     with _connected(scheduler) as client:
-        found = simulation_study(**arguments, out=out, workers=workers, client=client)
+        found = simulation_study(**arguments, out=out, workers=workers, client=client, device=device)
     write_file(csv_text(found.table), summary := out.expanduser() / "summary.csv")
     print(f"{found}\n\nThe whole table is {summary}")
 

@@ -17,7 +17,8 @@ from metamob_bayes.models.predictor import Indices
 from metamob_bayes.models.selection import BY_TRIALS, deviance_leaving_trials_out, refit_selected
 from metamob_bayes.models.specification import Specification, rows_of
 from metamob_bayes.numerics.buckets import padded
-from metamob_bayes.numerics.compilation import find_device, run
+from metamob_bayes.numerics.compilation import run
+from metamob_bayes.numerics.devices import find_device
 from metamob_bayes.numerics.status import Status
 
 

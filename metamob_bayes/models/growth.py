@@ -21,7 +21,8 @@ from metamob_bayes.models.specification import Specification, rows_of
 from metamob_bayes.models.stacking import stacked
 from metamob_bayes.models.tree_inputs import MAX_SUBGROUPS, moderator_codings, tree_inputs
 from metamob_bayes.numerics.buckets import bucket
-from metamob_bayes.numerics.compilation import find_device, run
+from metamob_bayes.numerics.compilation import run
+from metamob_bayes.numerics.devices import find_device
 from metamob_bayes.numerics.status import Status
 
 

@@ -1,6 +1,7 @@
 """Which interval each coefficient gets."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -13,25 +14,30 @@ from metamob_bayes.priors.covariance import EFFECT
 
 
 def inference(specification: Specification, found: Estimates, positions: Indices) -> Floats:
-    """Estimate, SE and the 95% limits, a row for each of the engine's coefficients at `positions`."""
-    estimate, se = np.asarray(found.estimate)[positions], np.asarray(found.se)[positions]
+    """Estimate, SE and the 95% limits, a row for each of the engine's coefficients at `positions`.
+
+    `found` may be a stack of fits with no covariates.
+    """
+    estimate, se = np.asarray(found.estimate)[..., positions], np.asarray(found.se)[..., positions]
     is_final = specification.integrates or specification.pooled or found.by_subgroup is not None
     if found.interval is not None and is_final:
-        return np.column_stack([estimate, se, *(np.asarray(limit)[positions] for limit in found.interval)])
-    margin = se * t_quantiles(complete_df(specification, found)[positions])
-    return np.column_stack([estimate, se, estimate - margin, estimate + margin])
+        return np.stack(
+            [estimate, se, *(np.asarray(limit)[..., positions] for limit in found.interval)], axis=-1
+        )
+    margin = se * t_quantiles(complete_df(specification, found)[..., positions])
+    return np.stack([estimate, se, estimate - margin, estimate + margin], axis=-1)
 
 
-def residual_df(specification: Specification, found: Estimates) -> float:
+def residual_df(specification: Specification, found: Estimates) -> Any:
     structure = specification.structure
-    return float(found.residual_df) if structure.linear or structure.quasi else math.inf
+    return np.asarray(found.residual_df, float)[()] if structure.linear or structure.quasi else math.inf
 
 
 def complete_df(specification: Specification, found: Estimates) -> Floats:
     """The df of each coefficient's t interval, where no value is imputed and no prior is integrated over."""
-    df = np.full(len(found.estimate), residual_df(specification, found))
+    df = np.full(found.estimate.shape, np.expand_dims(residual_df(specification, found), -1))
     for term in specification.between_trial_terms:
-        df[_varying(specification, term)] = between_trial_df(specification, found, term)
+        df[..., _varying(specification, term)] = between_trial_df(specification, found, term)
     return df
 
 

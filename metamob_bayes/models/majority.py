@@ -13,7 +13,7 @@ from metamob_bayes.models.fitting import Fitted, fit_rows
 from metamob_bayes.models.predictor import Indices
 from metamob_bayes.models.selection import refit_selected
 from metamob_bayes.models.specification import Specification, rows_of
-from metamob_bayes.numerics.compilation import find_device
+from metamob_bayes.numerics.devices import find_device
 
 MAJORITY = 0.5
 """A term must be chosen in more than this share of the imputations."""

@@ -89,37 +89,14 @@ def metamob(
     """
     moderators, adjust = as_names(moderators), as_names(adjust)
     options = {name: value for name, value in locals().items() if name != "ipd"}
-    require_choice("model", model, MODELS)
-    test = test or ("classic" if model == "mob" else "within-trial")
-    require_choice("test", test, ("within-trial", "classic"))
-    require_choice("split_on", split_on, ("any", "effect"))
-    require_choice("heterogeneity", heterogeneity, ("shared", "by-subgroup"))
-    if heterogeneity == "by-subgroup" and model == "mob":
-        raise InputError(
-            "model='mob' has no random effects to vary by subgroup. Choose another, or leave heterogeneity= out."
-        )
-    if prune is not None:
-        require_choice("prune", prune, ("aic", "bic"))
-    require_choice("intervals", intervals, ("search-adjusted", "plain"))
-    require_number("alpha", alpha, 0, 1)
-    require_number("min_size", min_size, 2)
-    require_number("screened_out", screened_out, 0, whole=True)
-    if max_depth is not None:
-        require_number("max_depth", max_depth, 0, whole=True)
-    if tuning == BY_TRIALS:
-        raise InputError(
-            f"tuning={BY_TRIALS!r} is not for trees, whose subgroups saw every trial. Use 'bic' or 'aic'."
-        )
-    if not moderators:
-        raise InputError("A tree needs columns to split on. Name at least one with moderators=.")
-
+    split_test = check_tree_options(options)
     sample = first_sample(ipd, adjust, moderators)
     require_size(len(sample.trial), len(moderators))
     specification, rows = specify_tree(ipd, sample, options)
     (specification, estimates), root, found, pool = (
-        grow_pooled_tree(ipd, specification, sample, test, options)
+        grow_pooled_tree(ipd, specification, sample, split_test, options)
         if isinstance(ipd, Imputations)
-        else grow_tree(specification, rows, sample, test, options, ipd.roles.outcome)
+        else grow_tree(specification, rows, sample, split_test, options, ipd.roles.outcome)
     )
     names = sorted(moderators)
     could_split = max_depth != 0
@@ -132,9 +109,9 @@ def metamob(
         estimates,
         _pool=pool,
         root=root,
-        test=test,
+        test=split_test,
         untested={
-            name: _why_untested(sample, name, test, specification.structure.counts_events)
+            name: _why_untested(sample, name, split_test, specification.structure.counts_events)
             for name, tested in zip(names, found.tested, strict=False)
             if could_split and not tested
         },
@@ -146,6 +123,35 @@ def metamob(
         rounds=int(found.rounds),
         pruned=int(found.leaves) - len(root.places),
     )
+
+
+def check_tree_options(options: Mapping[str, Any]) -> str:
+    """Refuse what no data could make right, and return the test to use."""
+    model = options["model"]
+    require_choice("model", model, MODELS)
+    test = options["test"] or ("classic" if model == "mob" else "within-trial")
+    require_choice("test", test, ("within-trial", "classic"))
+    require_choice("split_on", options["split_on"], ("any", "effect"))
+    require_choice("heterogeneity", options["heterogeneity"], ("shared", "by-subgroup"))
+    if options["heterogeneity"] == "by-subgroup" and model == "mob":
+        raise InputError(
+            "model='mob' has no random effects to vary by subgroup. Choose another, or leave heterogeneity= out."
+        )
+    if options["prune"] is not None:
+        require_choice("prune", options["prune"], ("aic", "bic"))
+    require_choice("intervals", options["intervals"], ("search-adjusted", "plain"))
+    require_number("alpha", options["alpha"], 0, 1)
+    require_number("min_size", options["min_size"], 2)
+    require_number("screened_out", options["screened_out"], 0, whole=True)
+    if options["max_depth"] is not None:
+        require_number("max_depth", options["max_depth"], 0, whole=True)
+    if options["tuning"] == BY_TRIALS:
+        raise InputError(
+            f"tuning={BY_TRIALS!r} is not for trees, whose subgroups saw every trial. Use 'bic' or 'aic'."
+        )
+    if not options["moderators"]:
+        raise InputError("A tree needs columns to split on. Name at least one with moderators=.")
+    return test
 
 
 def specify_tree(

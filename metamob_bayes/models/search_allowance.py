@@ -7,12 +7,13 @@ under a split that is strong, or that prognosis alone would have made.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from metamob_bayes.data.columns import Floats
-from metamob_bayes.models.nodes import Node
+from metamob_bayes.models.split_kinds import Contrasts, SplitFacts
 from metamob_bayes.numerics.quadrature import NORMAL_QUANTILE
 
 _TAIL = 0.025
@@ -21,32 +22,39 @@ _CUT_OVERSHOOT = 3.0
 _FAR = 6.0
 
 
-def widening(nodes: Sequence[Node], z: Floats, pull: Floats, alpha: float, margins: Floats) -> Floats:
-    """What to add to `margins`, the distances down and up to each subgroup's limits, by [side, place].
+def widening(splits: SplitFacts, found: Contrasts, options: Mapping[str, Any], margins: Floats) -> Floats:
+    """What to add to `margins`, the distances down and up to each subgroup's limits, by [..., direction, place]."""
+    size = np.abs(found.z)[..., None, :]
+    if options["intervals"] == "plain" or not (size > 0).any():
+        return np.zeros(margins.shape)
+    # An effect that the split pushed up may really be lower.
+    right_is_higher = (found.z > 0)[..., None, :]
+    moved = np.where(right_is_higher, found.pull[..., ::-1, :], found.pull)
+    sides = (
+        np.where(right_is_higher[..., None], splits.sides[..., ::-1, :, :], splits.sides)
+        & (size > 0)[..., None]
+    )
 
-    For each split in `nodes`, `z` compares the effect on the right with that on the left, and `pull`
-    [side, split] is how far a side's estimate moves with one unit of it.
-    """
-    room, overshoot, whole = np.full(margins.shape, np.inf), np.zeros(margins.shape), np.zeros(margins.shape)
-    for node, contrast, pulls in zip(nodes, z.tolist(), pull.T.tolist(), strict=True):
-        split, size = node.split, abs(contrast)
-        if split is None or not size > 0:
-            continue
-        slack = min(2 * (math.log(alpha) - split.log_p), split.margin)
-        for child, is_right, moved in zip(node.children, (False, True), pulls, strict=True):
-            # An effect that the split pushed up may really be lower.
-            where = int(is_right != (contrast > 0)), list(child.places)
-            whole[where] += moved * size
-            overshoot[where] += (
-                moved * _CUT_OVERSHOOT * size / max(split.statistic, size**2) * (not split.only_cut)
-            )
-            if slack < size**2:
-                room[where] = np.minimum(room[where], (size - math.sqrt(size**2 - max(slack, 0.0))) / moved)
-    se = margins / NORMAL_QUANTILE
-    near = room * se < _FAR
+    def over_splits(combine: np.ufunc, by_split: Floats, initial: float) -> Floats:
+        return combine.reduce(
+            np.broadcast_to(by_split[..., None], sides.shape), -2, where=sides, initial=initial
+        )
+
+    slack = np.minimum(2 * (math.log(options["alpha"]) - splits.log_p), splits.margin)[..., None, :]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        chance = np.where(splits.only_cut, 0.0, _CUT_OVERSHOOT / np.fmax(splits.statistic, found.z**2))[
+            ..., None, :
+        ]
+        distance = np.where(
+            slack < size**2, (size - np.sqrt(size**2 - np.maximum(slack, 0.0))) / moved, np.inf
+        )
+        whole, overshoot = (over_splits(np.add, moved * size * share, 0.0) for share in (1.0, chance))
+        room = over_splits(np.minimum, distance, np.inf)
+        se = margins / NORMAL_QUANTILE
+        near = room * se < _FAR
     truncation = np.zeros(margins.shape)
     truncation[near] = [
-        _truncated_margin(distance) - NORMAL_QUANTILE for distance in (room * se)[near].tolist()
+        _truncated_margin(distance) - NORMAL_QUANTILE for distance in (room[near] * se[near]).tolist()
     ]
     # At worst, the whole of each difference was chance.
     return np.minimum(truncation * se + overshoot, whole)

@@ -1,4 +1,7 @@
-"""Whether the treatment effect differs across a split, or only the prognosis."""
+"""Whether the treatment effect differs across a split, or only the prognosis.
+
+Every array may have further axes in front, for a batch of trees.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -7,14 +10,36 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from metamob_bayes.data.columns import Floats
+from metamob_bayes.data.columns import Floats, Mask
 from metamob_bayes.engine.estimates import Estimates
-from metamob_bayes.models.nodes import Node, Split
+from metamob_bayes.models.nodes import Node
 from metamob_bayes.models.rubin import combine
 
 _SHRINKAGE_DF = 10.0
 _CUTS_SEARCHED = 5
 """The choice of a cut counts as this many tests. Simulation of smooth prognostic effects sets it."""
+_erfc = np.vectorize(math.erfc, otypes=[float])  # SciPy is slow to import, and a plain tree does without it.
+
+
+class SplitFacts(NamedTuple):
+    """By split."""
+
+    sides: Mask  # [2, splits, places]: the leaves on the left and on the right
+    log_p: Floats
+    statistic: Floats
+    margin: Floats  # the deviance by which it outlasted pruning
+    only_cut: Mask  # the moderator has just two values
+
+    @staticmethod
+    def of(root: Node, places: int) -> "SplitFacts":
+        """Depth first, left first."""
+        nodes = [node for node in root.walk() if node.split]
+        sides = np.zeros((2, len(nodes), places), bool)
+        for index, node in enumerate(nodes):
+            for side, child in enumerate(node.children):
+                sides[side, index, child.places] = True
+        fields = (np.array([getattr(node.split, name) for node in nodes]) for name in SplitFacts._fields[1:])
+        return SplitFacts(sides, *fields)
 
 
 class Differences(NamedTuple):
@@ -37,44 +62,42 @@ class Contrasts(NamedTuple):
 
 
 def effect_differences(
-    nodes: Sequence[Node], found: Estimates, unit_variance: bool, random_effect: bool
+    splits: SplitFacts, found: Estimates, unit_variance: bool, random_effect: bool
 ) -> Differences:
     """The sides are compared inside each trial, from the effects in their leaves. Trials are pooled by precision."""
-    cells = found.cells
-    weight, response = np.asarray(cells.informative_weight), np.asarray(cells.response)
-    squares, df = (
-        np.asarray(cells.squares).sum((0, 2)),
-        np.maximum(np.asarray(cells.size) - 1, 0).sum((0, 2)),
-    )
-    pooled = squares.sum(0) / np.maximum(df.sum(0), 1)
-    variance = 1.0 if unit_variance else ((squares + _SHRINKAGE_DF * pooled) / (df + _SHRINKAGE_DF))[:, None]
+    _, weight, response, size, squares, _ = map(np.asarray, found.cells)
+    squares, df = (part.sum((-4, -2), keepdims=True) for part in (squares, np.maximum(size - 1, 0)))
+    pooled = squares.sum(-3, keepdims=True) / np.maximum(df.sum(-3, keepdims=True), 1)
+    variance = 1.0 if unit_variance else (squares + _SHRINKAGE_DF * pooled) / (df + _SHRINKAGE_DF)
+    sides = splits.sides.astype(float)
+
+    def by_side(by_leaf: Floats) -> Floats:
+        """[2, splits, trials]."""
+        return sides @ by_leaf[..., None, :, :]
+
     with np.errstate(divide="ignore", invalid="ignore"):
-        precision = np.nan_to_num(1 / (variance / weight).sum(3), posinf=0)
-        sides = np.zeros((2, len(nodes), len(weight)))
-        for index, node in enumerate(nodes):
-            for side, child in enumerate(node.children):
-                sides[side, index, child.places] = 1
-        total = sides @ precision.sum(2)
-        effect = sides @ (precision * (response[..., 1] - response[..., 0])).sum(2) / total
-        information = 1 / (1 / total).sum(0)
-        difference = np.where(information > 0, information * (effect[1] - effect[0]), 0).sum(
-            1
-        ) / information.sum(1)
-        overall, between = information.sum(1), np.zeros(len(nodes))
+        spread = variance / weight
+        precision = 1 / (spread[..., 0] + spread[..., 1])
+        precision[~np.isfinite(precision)] = 0
+        total = by_side(precision.sum(-1))
+        effect = by_side((precision * (response[..., 1] - response[..., 0])).sum(-1)) / total
+        information = 1 / (1 / total).sum(-3)
+        overall, spanning = information.sum(-1), information > 0
+        gap = effect[..., 1, :, :] - effect[..., 0, :, :]
+        difference, between = (information * gap).sum(-1, where=spanning) / overall, np.zeros(overall.shape)
         if found.by_subgroup is not None and random_effect:
-            spread = (
-                sides
-                @ (np.asarray(found.by_subgroup.covariance)[:, -1, -1:] * precision.sum(2) ** 2)
+            own = (
+                by_side(np.asarray(found.by_subgroup.covariance)[..., -1, -1:] * precision.sum(-1) ** 2)
                 / total**2
             )
-            between = np.where(information > 0, information**2 * spread.sum(0), 0).sum(1) / overall**2
-        return Differences(difference, 1 / overall, 1 / total.sum(2), between, (information > 0).sum(1))
+            between = (information**2 * own.sum(-3)).sum(-1, where=spanning) / overall**2
+        return Differences(difference, 1 / overall, 1 / total.sum(-1), between, spanning.sum(-1))
 
 
 def contrasts(each: Sequence[Differences]) -> Contrasts:
     """From the differences in one fit, or in each imputation."""
-    mean = Differences._make(np.mean(parts, axis=0) for parts in zip(*each, strict=True))
-    variance, df = mean.variance, np.full(len(mean.estimate), np.inf)
+    mean = Differences._make(sum(parts) / len(each) for parts in zip(*each, strict=True))
+    variance, df = mean.variance, np.full(mean.estimate.shape, np.inf)
     with np.errstate(divide="ignore", invalid="ignore"):
         if len(each) > 1:
             rubin = combine([one.estimate for one in each], [one.variance for one in each], math.inf)
@@ -85,7 +108,7 @@ def contrasts(each: Sequence[Differences]) -> Contrasts:
             mean.estimate,
             _as_normal(mean.estimate / np.sqrt(variance), df),
             _as_normal(mean.estimate / np.sqrt(general), general_df),
-            mean.sides / mean.variance * np.sqrt(variance),
+            mean.sides * (np.sqrt(variance) / mean.variance)[..., None, :],
         )
 
 
@@ -98,7 +121,7 @@ def _as_normal(t: Floats, df: Floats) -> Floats:
 
 
 def judge_splits(
-    splits: Sequence[Split], found: Contrasts, options: Mapping[str, Any]
+    splits: SplitFacts, found: Contrasts, options: Mapping[str, Any]
 ) -> tuple[Floats, NDArray[np.str_]]:
     """Each split's p-value for a difference in effect, and its kind.
 
@@ -106,14 +129,12 @@ def judge_splits(
     cuts, and for the number of splits. If prognosis alone would not have made the split, it also allows
     for the search over moderators.
     """
-    log_p, alpha = np.array([split.log_p for split in splits]), options["alpha"]
-    if not splits or (options["split_on"] == "effect" and options["heterogeneity"] == "shared"):
-        return np.exp(log_p), np.full(len(splits), "effect")
+    log_p, alpha = splits.log_p, options["alpha"]
+    if not alpha or (options["split_on"] == "effect" and options["heterogeneity"] == "shared"):
+        return np.exp(log_p), np.full(log_p.shape, "effect")
     z = found.z
-    plain, general = (
-        np.array([math.erfc(abs(value) / math.sqrt(2)) for value in one]) for one in (z, found.general_z)
-    )
-    searched = general * [1 if split.only_cut else _CUTS_SEARCHED for split in splits]
+    plain, general = (_erfc(np.abs(one) / math.sqrt(2)) for one in (z, found.general_z))
+    searched = general * np.where(splits.only_cut, 1, _CUTS_SEARCHED)
     by_prognosis = log_p + z**2 / 2 <= math.log(alpha)
     candidates = len(options["moderators"]) + options["screened_out"]
     p = holm(np.where(by_prognosis, searched, np.maximum(searched * candidates, np.exp(log_p))))
@@ -122,9 +143,9 @@ def judge_splits(
 
 def holm(p: Floats) -> Floats:
     """P-values adjusted for their number. NaN stays NaN."""
-    order = np.argsort(p)
-    adjusted = np.empty_like(p)
-    adjusted[order] = np.minimum(
-        np.maximum.accumulate(p[order] * (np.isfinite(p).sum() - np.arange(len(p)))), 1
+    order, adjusted = np.argsort(p), np.empty_like(p)
+    scaled = np.take_along_axis(p, order, -1) * (
+        np.isfinite(p).sum(-1, keepdims=True) - np.arange(p.shape[-1])
     )
+    np.put_along_axis(adjusted, order, np.minimum(np.maximum.accumulate(scaled, -1), 1), -1)
     return adjusted

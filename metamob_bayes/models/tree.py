@@ -14,7 +14,13 @@ from metamob_bayes.models.predictor import Cases, Indices
 from metamob_bayes.models.result import ZERO_TAU, Model, as_count
 from metamob_bayes.models.search_allowance import widening
 from metamob_bayes.models.specification import rows_of
-from metamob_bayes.models.split_kinds import Contrasts, contrasts, effect_differences, judge_splits
+from metamob_bayes.models.split_kinds import (
+    Contrasts,
+    SplitFacts,
+    contrasts,
+    effect_differences,
+    judge_splits,
+)
 from metamob_bayes.models.tree_inputs import TreeInputs, tree_inputs
 
 
@@ -46,7 +52,7 @@ class Tree(Model):
         splits = [node.split for node in nodes if node.split]
         people = np.asarray(self._estimates.people).sum((1, 2))
         log_p = np.array([split.log_p for split in splits])
-        p_effect, kind = judge_splits(splits, found, self._options)
+        p_effect, kind = judge_splits(self._facts, found, self._options)
         return pd.DataFrame(
             {
                 "variable": np.array([split.coding.name for split in splits], object),
@@ -103,11 +109,13 @@ class Tree(Model):
 
     def _widening(self, margins: Floats) -> Floats:
         """By [side, leaf], left to right."""
-        if self._options["intervals"] == "plain" or self.root.split is None:
-            return np.zeros(margins.shape)
-        found, places = self._contrasts, list(self.root.places)
-        by_place = margins[:, np.argsort(places)]
-        return widening(self._split_nodes, found.z, found.pull, self._options["alpha"], by_place)[:, places]
+        places, by_place = list(self.root.places), np.zeros((2, self._facts.sides.shape[2]))
+        by_place[:, places] = margins
+        return widening(self._facts, self._contrasts, self._options, by_place)[:, places]
+
+    @functools.cached_property
+    def _facts(self) -> SplitFacts:
+        return SplitFacts.of(self.root, self._specification.structure.subgroups)
 
     @property
     def _split_nodes(self) -> list[Node]:
@@ -116,9 +124,9 @@ class Tree(Model):
     @functools.cached_property
     def _contrasts(self) -> Contrasts:
         binary = self._family is not None and self._family.outcome == "binary"
-        nodes, random_effect = self._split_nodes, self._specification.structure.random_effect
+        splits, random_effect = self._facts, self._specification.structure.random_effect
         fits = [member.estimates for member in self._pool.members] if self._pool else [self._estimates]
-        return contrasts([effect_differences(nodes, found, binary, random_effect) for found in fits])
+        return contrasts([effect_differences(splits, found, binary, random_effect) for found in fits])
 
     @property
     def coefficients(self) -> pd.DataFrame:

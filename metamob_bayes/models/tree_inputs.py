@@ -32,17 +32,22 @@ def tree_inputs(
     structure: Structure, rows: Rows, sample: Sample, test: Any, options: Mapping[str, Any]
 ) -> TreeInputs:
     moderators = moderator_arrays(sample, moderator_codings(sample, options), test)
+    search = search_of(structure, test, options, bucket(int(moderators.levels.max()), 16))
+    return TreeInputs(search, rows, moderators, limits_of(options))
+
+
+def search_of(structure: Structure, test: Any, options: Mapping[str, Any], levels: int) -> Search:
+    return Search(structure, test, options["split_on"] == "effect", levels)
+
+
+def limits_of(options: Mapping[str, Any]) -> Limits:
     alpha, max_depth = options["alpha"], options["max_depth"]
-    limits = cast("Any", Limits)(
+    return cast("Any", Limits)(
         math.log(alpha) if alpha else -math.inf,
         float(options["min_size"]),
         min(MAX_SUBGROUPS if max_depth is None else int(max_depth), MAX_SUBGROUPS),
         float(options["screened_out"]),
     )
-    search = Search(
-        structure, test, options["split_on"] == "effect", bucket(int(moderators.levels.max()), 16)
-    )
-    return TreeInputs(search, rows, moderators, limits)
 
 
 def moderator_codings(sample: Sample, options: Mapping[str, Any]) -> list[Coding]:

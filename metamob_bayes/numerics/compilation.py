@@ -11,7 +11,6 @@ import jax
 import numpy as np
 from jax.stages import Compiled
 
-from metamob_bayes.errors import InputError
 from metamob_bayes.numerics import store
 from metamob_bayes.numerics.cpu_loops import tracing_for
 
@@ -21,21 +20,6 @@ MAX_PROGRAMS_IN_MEMORY = 64
 
 _programs: OrderedDict[Hashable, Compiled] = OrderedDict()
 _lock = threading.Lock()
-
-
-def find_device(name: str | None) -> jax.Device:
-    """The device called "cpu" or "gpu". A single fit is quickest on the CPU, so that is the default."""
-    if name not in (None, "cpu", "gpu"):
-        raise InputError(f"device={name!r} is not known. Use 'cpu' or 'gpu'.")
-    try:
-        return jax.devices(name or "cpu")[0]
-    except RuntimeError:
-        if name is None:
-            return jax.devices()[0]
-        raise InputError(
-            f"device={name!r} was asked for, but JAX finds none. Leave device out, or install JAX's "
-            "CUDA build (the package's 'cuda' extra) on a machine with an NVIDIA card."
-        ) from None
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,19 +37,47 @@ def run(function: Callable[..., Result], settings: Hashable, *arrays: Any, devic
     """`function(settings, *arrays)`, compiled once for each `settings` and set of shapes."""
     leaves, structure = jax.tree.flatten(arrays)
     leaves = [leaf.array if isinstance(leaf, _Placed) else np.asarray(leaf) for leaf in leaves]
-    arrays = jax.tree.unflatten(structure, leaves)
+    with jax.enable_x64(True), jax.default_device(device):
+        program = _program(function, settings, leaves, structure, device)
+        return cast("Result", jax.tree.map(np.asarray, program(*jax.tree.unflatten(structure, leaves))))
+
+
+def program_for(
+    function: Callable[..., Any], settings: Hashable, arrays: Any, device: jax.Device
+) -> Compiled:
+    """What `run` would call."""
+    leaves, structure = jax.tree.flatten(arrays)
+    with jax.enable_x64(True), jax.default_device(device):
+        return _program(function, settings, list(map(np.asarray, leaves)), structure, device)
+
+
+def _program(
+    function: Callable[..., Any], settings: Hashable, leaves: list[Any], structure: Any, device: jax.Device
+) -> Compiled:
     signature = (settings, structure, tuple((leaf.shape, leaf.dtype) for leaf in leaves))
     key = (function, device, signature)
-    with jax.enable_x64(True), jax.default_device(device):
-        with _lock:
-            if key not in _programs:
-                name = f"{function.__module__}.{function.__qualname__}{signature}"
-                _programs[key] = _obtain(functools.partial(function, settings), arrays, name, device)
-                if len(_programs) > MAX_PROGRAMS_IN_MEMORY:
-                    _programs.popitem(last=False)
-            _programs.move_to_end(key)
-            program = _programs[key]
-        return cast("Result", jax.tree.map(np.asarray, program(*arrays)))
+    with _lock:
+        if key not in _programs:
+            arrays, name = jax.tree.unflatten(structure, leaves), f"{_name(function)}{signature}"
+            _programs[key] = _obtain(functools.partial(function, settings), arrays, name, device)
+            if len(_programs) > MAX_PROGRAMS_IN_MEMORY:
+                _programs.popitem(last=False)
+        _programs.move_to_end(key)
+        return _programs[key]
+
+
+def _name(function: Callable[..., Any]) -> str:
+    return f"{function.__module__}.{function.__qualname__}"
+
+
+@dataclass(frozen=True)
+class Named:
+    """A kernel among another's settings. It prints with no address, so that the store can keep their program."""
+
+    function: Callable[..., Any]
+
+    def __repr__(self) -> str:
+        return _name(self.function)
 
 
 def _obtain(function: Callable[..., Any], arrays: Any, description: str, device: jax.Device) -> Compiled:

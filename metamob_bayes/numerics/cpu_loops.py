@@ -10,6 +10,8 @@ from jax import lax
 from jax.core import eval_jaxpr
 from jax.experimental.xla_metadata import set_xla_metadata
 
+from metamob_bayes.numerics import devices
+
 Result = TypeVar("Result")
 
 _for_cpu = contextvars.ContextVar("for_cpu", default=False)
@@ -18,7 +20,7 @@ _in_kernel = contextvars.ContextVar("in_kernel", default=False)
 
 @contextlib.contextmanager
 def tracing_for(device: jax.Device) -> Iterator[None]:
-    token = _for_cpu.set(device.platform == "cpu")
+    token = _for_cpu.set(not devices.is_parallel(device))
     try:
         yield
     finally:

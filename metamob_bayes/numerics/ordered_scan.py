@@ -34,7 +34,7 @@ class Groups(NamedTuple):
 class Ordering(NamedTuple):
     values: Array  # [rows]
     order: Array  # int32 [rows]: by increasing value
-    count: Array  # the rows of every group are among this many at the front
+    length: Array  # the rows of every group are among this many at the front
 
 
 class Row(NamedTuple):
@@ -89,7 +89,9 @@ def _group_by_group(
 
         def scan_block(block: Array, state: Any) -> Any:
             # Gathering a block lets the processor wait for many rows at once, which single steps cannot.
-            rows = lax.dynamic_slice_in_dim(order, first + block * _BLOCK, _BLOCK, allow_negative_indices=False)
+            rows = lax.dynamic_slice_in_dim(
+                order, first + block * _BLOCK, _BLOCK, allow_negative_indices=False
+            )
             *fields, cell = take(table, rows).T
             gathered = Row(take(ordering.values, rows), fields, cell.astype(jnp.uint32))
 
@@ -129,7 +131,7 @@ def _sorted_by_group(ordering: Ordering, groups: Groups) -> tuple[Array, Array]:
     starts, total = repeat(sizes.size, add_size, (jnp.zeros_like(sizes), jnp.int32(0)))
     # Idle rows all land just past the others.
     free, one_group = jnp.where(sizes > 0, starts, total), sizes.max() == count
-    first = jnp.pad(order, (0, _BLOCK)), free, jnp.int32(0), free[0]
+    first: tuple[Array, ...] = jnp.pad(order, (0, _BLOCK)), free, jnp.int32(0), free[0]
     return repeat(jnp.where(one_group, 0, count), place, first)[0], starts
 
 

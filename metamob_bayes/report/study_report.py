@@ -9,6 +9,7 @@ import pandas as pd
 from metamob_bayes.display import plot_of, summary_of
 from metamob_bayes.errors import InputError
 from metamob_bayes.models.arguments import require_choice
+from metamob_bayes.numerics.quadrature import NORMAL_QUANTILE
 from metamob_bayes.report.drawing import AS_TEXT, BLUE, VERMILION, axes
 from metamob_bayes.report.formatting import count, decimals_for, fixed, paragraphs, plural, table, wrapped
 from metamob_bayes.workflows.study.result import METRICS, Study
@@ -87,10 +88,12 @@ def study_plot(study: Study, ax: Any, metric: str | None, x: str | None, where: 
     numeric = found[x].dtype.kind in "if"
     for number, (method, own) in enumerate(found.groupby("method", sort=False)):
         rows = own.sort_values(x) if numeric else own
+        mean, margin = rows[metric].to_numpy(), NORMAL_QUANTILE * rows[f"{metric}_se"].to_numpy()
+        lowest, highest = (0, 1) if metric in _SHARES else (-1, 1) if metric == "correlation" else (-np.inf, np.inf)
         ax.errorbar(
             rows[x] if numeric else [labels.index(_label(value)) for value in rows[x]],
-            rows[metric],
-            1.96 * rows[f"{metric}_se"],
+            mean,
+            np.minimum(margin, np.abs([mean - lowest, highest - mean])),
             color=_COLOURS[number % len(_COLOURS)],
             marker=_MARKERS[number % len(_MARKERS)],
             markersize=4,

@@ -1,7 +1,7 @@
 """Whether a fitted tree recovered the subgroups that `simulate` planted."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 import pandas as pd
 
@@ -21,17 +21,14 @@ def is_accurate(tree: HasSplits) -> bool:
     The tree must have the four true leaves and no more, each variable in its true place, and each cut
     within 5 of the true one.
     """
-    return matches(tree.splits, TRUE_SPLITS)
+    return matches(list(tree.splits.astype({"cut": float}).itertuples()), TRUE_SPLITS)
 
 
-def matches(splits: pd.DataFrame, true_splits: Sequence[TrueSplit]) -> bool:
-    if len(splits) != len(true_splits):
-        return False
-    found = zip(true_splits, splits["variable"], splits["depth"], splits["cut"], strict=True)
-    return all(
-        variable == true.variable
-        and depth == true.depth
-        and pd.notna(cut)
-        and abs(cut - true.cut) <= CUT_TOLERANCE
-        for true, variable, depth, cut in found
+def matches(splits: Sequence[Any], true_splits: Sequence[TrueSplit]) -> bool:
+    """Each of `splits` has a variable, a depth and a cut, which is NaN if the variable has labels."""
+    return len(splits) == len(true_splits) and all(
+        found.variable == true.variable
+        and found.depth == true.depth
+        and abs(found.cut - true.cut) <= CUT_TOLERANCE
+        for found, true in zip(splits, true_splits, strict=True)
     )

@@ -1,5 +1,6 @@
 """Simulated trials with known subgroups, after the simulation study of the metaMOB paper."""
 
+import functools
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 from metamob_bayes.data.columns import Floats
 from metamob_bayes.errors import InputError
+from metamob_bayes.models.arguments import require_choice
 
 
 class TrueSplit(NamedTuple):
@@ -78,7 +80,24 @@ def simulate(
     """
     arguments = {name: value for name, value in locals().items() if name != "seed"}
     _require_whole("seed", seed, least=0)
-    return Scenario(**arguments).draw(seed)
+    checked = Scenario(**arguments)
+    return checked.as_frame(checked.draw(seed))
+
+
+class Drawn(NamedTuple):
+    """By person."""
+
+    trial: NDArray[np.int64]
+    treat: NDArray[np.int64]
+    outcome: Floats
+    covariates: Floats  # [covariates, people]
+    subgroup: NDArray[np.int64]
+    effect: Floats
+
+
+class NewPeople(NamedTuple):
+    covariates: Floats  # [covariates, people]
+    effect: Floats
 
 
 @dataclass(frozen=True)
@@ -101,8 +120,9 @@ class Scenario:
     interaction: float
 
     def __post_init__(self) -> None:
-        _require_choice("scenario", self.scenario, tuple(_SPLITS))
-        _require_choice("correlated_effect", self.correlated_effect, (None, "baseline", "effect"))
+        require_choice("scenario", self.scenario, _SPLITS)
+        if self.correlated_effect is not None:
+            require_choice("correlated_effect", self.correlated_effect, ("baseline", "effect"))
         _require_whole("trials", self.trials, least=1)
         if self.sizes is None:
             _require_whole("n", self.n, least=2 * self.trials, reason="two people a trial")
@@ -126,6 +146,14 @@ class Scenario:
         _require_per_subgroup("effects", self.effects)
 
     @property
+    def people(self) -> int:
+        return self.n if self.sizes is None else int(sum(self.sizes))
+
+    @property
+    def trial_count(self) -> int:
+        return self.trials if self.sizes is None else len(self.sizes)
+
+    @functools.cached_property
     def names(self) -> list[str]:
         return [f"x{number}" for number in range(1, self.covariates + 1)]
 
@@ -142,9 +170,8 @@ class Scenario:
         matters = len(set(self.effects)) > 1, first != second, third != fourth
         return {split.variable for split, does in zip(TRUE_SPLITS, matters, strict=True) if does}
 
-    def draw(self, seed: int) -> pd.DataFrame:
-        sizes = self.sizes
-        n, trials = (self.n, self.trials) if sizes is None else (int(sum(sizes)), len(sizes))
+    def draw(self, seed: int) -> Drawn:
+        sizes, n, trials = self.sizes, self.people, self.trial_count
         # Every scenario makes the same draws in the same order, so that settings can be compared on one seed.
         rng = np.random.default_rng(seed)
         columns = _draw_covariates(rng, _draw_means(rng, self.names), n)
@@ -156,8 +183,10 @@ class Scenario:
 
         rank = np.arange(n)
         if self.correlated_effect is not None:
-            blurred = columns[self.correlated_with] + rng.normal(0.0, _ENROLMENT_NOISE_SD, n)
-            rank = np.argsort(np.argsort(blurred))
+            blurred = columns[self.names.index(self.correlated_with)] + rng.normal(
+                0.0, _ENROLMENT_NOISE_SD, n
+            )
+            rank[np.argsort(blurred)] = np.arange(n)
             (trial_baselines if self.correlated_effect == "baseline" else trial_effects).sort()
         trial = rank * trials // n if sizes is None else np.searchsorted(np.cumsum(sizes), rank, "right")
 
@@ -165,45 +194,47 @@ class Scenario:
         if self.scenario == "b":
             intercept += intercept_deviations[subgroup, trial]
         outcome = intercept + trial_baselines[trial] + (effect + trial_effects[trial]) * treat + noise
-        roles = {"trial": _trial_labels(trials)[trial], "treat": treat, "y": outcome}
-        return pd.DataFrame({**roles, **columns, "true_subgroup": subgroup, "true_effect": effect})
+        return Drawn(trial, treat, outcome, columns, subgroup, effect)
 
-    def new_people(self, seed: int, n: int) -> pd.DataFrame:
-        """The covariates and true effects of others from the population of `draw(seed)`."""
+    def as_frame(self, drawn: Drawn) -> pd.DataFrame:
+        roles = {
+            "trial": _trial_labels(self.trial_count)[drawn.trial],
+            "treat": drawn.treat,
+            "y": drawn.outcome,
+        }
+        truth = {"true_subgroup": drawn.subgroup, "true_effect": drawn.effect}
+        return pd.DataFrame(roles | dict(zip(self.names, drawn.covariates, strict=True)) | truth)
+
+    def new_people(self, seed: int, n: int) -> NewPeople:
+        """Others from the population of `draw(seed)`."""
         means = _draw_means(np.random.default_rng(seed), self.names)
         columns = _draw_covariates(np.random.default_rng([seed, 1]), means, n)
-        return pd.DataFrame({**columns, "true_effect": self._truth(columns, n)[2]})
+        return NewPeople(columns, self._truth(columns, n)[2])
 
-    def _truth(self, columns: dict[str, Floats], n: int) -> tuple[NDArray[np.int64], Floats, Floats]:
+    def _truth(self, columns: Floats, n: int) -> tuple[NDArray[np.int64], Floats, Floats]:
         """Each person's subgroup, intercept and effect."""
+        above = [columns[self.names.index(split.variable)] > split.cut for split in self.splits]
         if self.splits == TRUE_SPLITS:
-            subgroup = _true_subgroup(columns)
-            return (
-                subgroup,
-                np.array(self.intercepts, float)[subgroup],
-                np.array(self.effects, float)[subgroup],
-            )
-        subgroup = np.zeros(n, np.int64)
-        for split in self.splits:
-            subgroup += columns[split.variable] > split.cut
+            subgroup = np.where(above[0], 2 + above[2], above[1]).astype(np.int64)
+            intercepts, effects = np.array([self.intercepts, self.effects], float)
+            return subgroup, intercepts[subgroup], effects[subgroup]
+        subgroup = sum(above, np.zeros(n, np.int64))
         return subgroup, np.zeros(n), np.where(subgroup, float(self.interaction), 0.0)
 
 
-def _draw_means(rng: np.random.Generator, names: list[str]) -> dict[str, float]:
+def _draw_means(rng: np.random.Generator, names: list[str]) -> Floats:
     drawn = rng.integers(-_LARGEST_RANDOM_MEAN, _LARGEST_RANDOM_MEAN, len(names), endpoint=True)
-    return {name: _FIXED_MEANS.get(name, float(mean)) for name, mean in zip(names, drawn, strict=True)}
+    return np.array(list(map(_FIXED_MEANS.get, names, drawn.tolist())), float)
 
 
-def _draw_covariates(rng: np.random.Generator, means: dict[str, float], n: int) -> dict[str, Floats]:
+def _draw_covariates(rng: np.random.Generator, means: Floats, n: int) -> Floats:
     """Equally correlated normal covariates: one shared factor, plus a part of each one's own."""
     shared = rng.normal(0.0, _COVARIATE_SD * math.sqrt(_COVARIATE_CORRELATION), n)
-    own_sd = _COVARIATE_SD * math.sqrt(1 - _COVARIATE_CORRELATION)
-    return {name: shared + rng.normal(mean, own_sd, n) for name, mean in means.items()}
-
-
-def _true_subgroup(columns: dict[str, Floats]) -> NDArray[np.int64]:
-    above_root, above_left, above_right = (columns[split.variable] > split.cut for split in TRUE_SPLITS)
-    return np.where(above_root, 2 + above_right, above_left).astype(np.int64)
+    columns = rng.standard_normal((len(means), n))
+    columns *= _COVARIATE_SD * math.sqrt(1 - _COVARIATE_CORRELATION)
+    columns += means[:, None]
+    columns += shared
+    return columns
 
 
 def _trial_labels(trials: int) -> NDArray[np.object_]:
@@ -214,11 +245,6 @@ def _trial_labels(trials: int) -> NDArray[np.object_]:
 
 def _is_finite(value: object) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
-
-
-def _require_choice(name: str, value: object, choices: tuple[str | None, ...]) -> None:
-    if value not in choices:
-        raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
 
 
 def _require_whole(name: str, value: object, *, least: int, reason: str = "") -> None:

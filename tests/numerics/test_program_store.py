@@ -13,6 +13,7 @@ from trials import four_trials, ipd_of
 
 import metamob_bayes as mb
 from metamob_bayes.numerics import compilation, store
+from metamob_bayes.numerics.devices import find_device
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions")
 
@@ -24,7 +25,7 @@ def times(factor, values):
 def multiply(factor):
     """As a new process would, with nothing in memory."""
     compilation._programs.clear()
-    assert compilation.run(times, factor, np.ones(1), device=compilation.find_device("cpu")) == factor
+    assert compilation.run(times, factor, np.ones(1), device=find_device("cpu")) == factor
 
 
 def python(code, **variables):
@@ -141,7 +142,8 @@ def test_the_least_recently_used_program_makes_room(folder, compilations, monkey
 @pytest.mark.parametrize("enabled", ["true", "false"])
 def test_jax_s_own_settings_are_followed(tmp_path, enabled):
     python(
-        "from metamob_bayes.numerics.compilation import find_device, run\n"
+        "from metamob_bayes.numerics.compilation import run\n"
+        "from metamob_bayes.numerics.devices import find_device\n"
         "def times(factor, value): return factor * value\n"
         "assert run(times, 2, 1.0, device=find_device('cpu')) == 2",
         XDG_CACHE_HOME=tmp_path / "usual",

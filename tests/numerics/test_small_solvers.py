@@ -7,7 +7,8 @@ import pytest
 from scipy import stats
 
 from metamob_bayes.numerics import linalg, newton, quadrature
-from metamob_bayes.numerics.compilation import find_device, run
+from metamob_bayes.numerics.compilation import run
+from metamob_bayes.numerics.devices import find_device
 
 
 @pytest.fixture(autouse=True)

@@ -11,7 +11,7 @@ from pandas.testing import assert_frame_equal
 
 import metamob_bayes as mb
 from metamob_bayes.workflows.accuracy import is_accurate
-from metamob_bayes.workflows.study import running, scoring
+from metamob_bayes.workflows.study import batch, blocks, running
 
 GRID = {"scenario": ["null", "a"], "n": 400, "trials": [2, 3]}
 METHODS = {"MPL": {}, "$x^$": {"method": "reml", "test": "classic"}}
@@ -36,11 +36,27 @@ def test_a_run_is_a_plain_fit_of_the_data_that_its_seed_gives(study):
         assert run.subgroups == len(leaves)
         assert run.accurate == (is_accurate(tree) if setting["scenario"] == "a" else len(leaves) == 1)
         assert run.coverage == truth.between(leaves["lower"], leaves["upper"]).mean()
-        assert run.tau1_bias == tree.tau1 - 2.5
+        assert run.tau1_bias == pytest.approx(tree.tau1 - 2.5, abs=1e-7)
         if setting["scenario"] == "a":
             others = mb.simulate("a", n=20_000, seed=run.seed)
             expected = np.corrcoef(tree.predict_effect(others), others["true_effect"])[0, 1]
             assert run.correlation == pytest.approx(expected, abs=0.05)
+
+
+def test_trees_grown_together_score_as_those_grown_one_by_one(monkeypatch):
+    """With trials so small that some have one arm, and trees so large that some outgrow the batch's table."""
+    settings = [
+        {"scenario": ["null", "b"], "n": 300, "trials": 4, "tau1": [0, 5], "correlated_effect": "effect"},
+        {"scenario": "one-split", "sizes": [3, 150, 200], "interaction": 4},
+    ]
+    methods = METHODS | {"loose": {"alpha": 0.8, "min_size": 12, "moderators": ["x10", "x2", "x1"]}}
+    alone, score_alone = [], blocks._score_alone
+    monkeypatch.setattr(blocks, "_score_alone", lambda *case: alone.append(case) or score_alone(*case))
+    together = mb.simulation_study(settings, methods, runs=8)
+    assert 5 < len(alone) < len(together.runs) / 3
+    assert together.runs["subgroups"].max() > 12
+    monkeypatch.setattr(batch, "_set_up", lambda *_: None)
+    assert_frame_equal(untimed(together), untimed(mb.simulation_study(settings, methods, runs=8)), atol=1e-6)
 
 
 def test_the_table_has_means_and_monte_carlo_errors(study):
@@ -68,19 +84,19 @@ def test_a_data_set_depends_on_neither_the_other_settings_nor_the_workers(study)
 
 
 def test_an_interrupted_study_resumes_with_the_same_answers(study, tmp_path, monkeypatch):
-    blocks = []
+    begun = []
 
-    def interrupted(*arguments):
-        blocks.append(arguments[2])
-        if len(blocks) == 3:
+    def interrupted(task, *arguments):
+        begun.extend(task)
+        if len(begun) == 3:
             raise KeyboardInterrupt
-        return scoring.score_block(*arguments)
+        return blocks.score_blocks(task, *arguments)
 
-    monkeypatch.setattr(running, "score_block", interrupted)
+    monkeypatch.setattr(running, "score_blocks", interrupted)
     with pytest.raises(KeyboardInterrupt):
         mb.simulation_study(GRID, METHODS, runs=4, out=tmp_path, workers=1)
     assert_frame_equal(untimed(mb.simulation_study(GRID, METHODS, runs=6, out=tmp_path)), untimed(study))
-    assert sorted(len(block["MPL"]) for block in blocks[3:]) == [2, 2, 6, 6]
+    assert sorted(len(block.seeds) for block in begun[3:]) == [2, 2, 6, 6]
 
     with sqlite3.connect(tmp_path / "runs.sqlite") as connection:
         connection.execute("UPDATE library SET version = '0.0'")
@@ -106,8 +122,8 @@ def test_failed_fits_are_counted_and_left_out(monkeypatch):
             raise mb.FitError("No luck.")
         return mb.metamob(ipd, **options)
 
-    monkeypatch.setattr(scoring, "metamob", fragile)
-    found = mb.simulation_study({"n": 400}, runs=8)
+    monkeypatch.setattr(blocks, "metamob", fragile)
+    found = mb.simulation_study({"n": 400}, {"pruned": {"prune": "bic"}}, runs=8)
     failed = found.runs["failed"] == 1
     assert 0 < found.table["failed"][0] == failed.mean() < 1
     assert found.table["subgroups"][0] == found.runs["subgroups"][~failed].mean()
@@ -137,6 +153,7 @@ def test_power_grows_with_the_interaction_in_trials_of_given_sizes():
         ({"methods": {"mine": {"test": "clasic"}}}, "The method 'mine'"),
         ({"runs": 10**9}, "the limit"),
         ({"client": "localhost"}, "Client"),
+        ({"device": "tpu"}, "not known"),
     ],
 )
 def test_mistakes_are_refused_before_anything_is_written(arguments, words, tmp_path):

@@ -103,9 +103,7 @@ def _grow_in_bag(
     people, residuals = jax.tree.map(lambda field: take(field, rows) * used, (people, residuals))
 
     def copy(index: Array, bag: Moderators) -> Moderators:
-        order, observed = only_active(
-            take(moderators.order, index), take(moderators.observed, index), inside
-        )
+        order, observed = only_active(take(moderators.order, index), take(moderators.observed, index), inside)
         return bag._replace(
             values=put(
                 bag.values, index, jnp.where(used, take(take(moderators.values, index), rows), jnp.inf)

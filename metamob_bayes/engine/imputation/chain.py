@@ -23,7 +23,8 @@ from metamob_bayes.engine.imputation.problem import (
 )
 from metamob_bayes.engine.imputation.values import draw_numbers
 from metamob_bayes.numerics.arrays import put, repeat, sum_by, take
-from metamob_bayes.numerics.compilation import find_device, run
+from metamob_bayes.numerics.compilation import run
+from metamob_bayes.numerics.devices import find_device
 
 _STARTING_ROUNDS = (2, 4, 4)
 """By kind: the parameters start far from their posterior, and Newton's method needs a few steps."""

@@ -6,7 +6,7 @@ from jax import Array, lax
 from metamob_bayes.engine.mixed.absorption import Working
 from metamob_bayes.engine.mixed.leverage import leverage
 from metamob_bayes.engine.mixed.reduction import Projection
-from metamob_bayes.engine.mixed.variances import PROBES, Criterion
+from metamob_bayes.engine.mixed.variances import Criterion
 from metamob_bayes.engine.mixed.weighted import Fit, fit_weighted
 from metamob_bayes.engine.rows import Rows
 from metamob_bayes.numerics.arrays import blank_like, ratio, sum_by, take
@@ -21,7 +21,7 @@ def fit_linear(criterion: Criterion, rows: Rows, subgroup: Array) -> Fit:
 
     def fit_with(weight: Array) -> tuple[Fit, Projection]:
         working = Working(response, weight, weight, rows.weight)
-        return fit_weighted(criterion, rows, subgroup, working, criterion.starts(), len(PROBES))
+        return fit_weighted(criterion, rows, subgroup, working, criterion.starts(), criterion.probes)
 
     if not structure.residual_by_trial:
         return fit_with(rows.weight)[0]

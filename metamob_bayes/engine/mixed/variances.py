@@ -46,6 +46,7 @@ class Criterion(NamedTuple):
     drift: Drift | None = None
     held: Array | None = None  # a point at which the variances are held
     dispersion: Array | None = None  # of counts, where it is not estimated
+    probes: Array | int = len(PROBES)  # how many a linear model tries; with none, it stays at the first
 
     @property
     def size(self) -> int:

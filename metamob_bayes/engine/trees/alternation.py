@@ -44,7 +44,7 @@ def fit_tree(
 ) -> TreeEstimates:
     structure = search.structure
     criterion = Criterion(structure, prior)
-    reweighted = rows.covariates.size or structure.residual_by_trial or structure.family.parameters
+    reweighted = bool(rows.covariates.size or structure.residual_by_trial or structure.family.parameters)
     feeds_back = bool(structure.random_terms or reweighted)
     # The paper starts with no random effects. Starting from the root's saves a round when nothing splits.
     starts_at_zero = search.test == "classic" and bool(structure.random_terms)
@@ -52,8 +52,10 @@ def fit_tree(
     tests_hold = structure.linear and search.test == "within-trial" and not reweighted
 
     def advance(state: _Round) -> _Round:
-        fit = fit_mixed(criterion, rows, state.tree.leaf)
         first = state.rounds == 0
+        # A linear tree that starts from zero has no use for the root's variances.
+        probes = jnp.where(first & starts_at_zero & (not reweighted), 0, criterion.probes)
+        fit = fit_mixed(criterion._replace(probes=probes), rows, state.tree.leaf)
         root_baselines = jnp.where(first, fit.baselines[0], state.root_baselines)
         log_likelihoods = put(
             state.log_likelihoods, state.rounds, jnp.where(first, jnp.nan, fit.log_likelihood)

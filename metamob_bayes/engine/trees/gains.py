@@ -125,7 +125,9 @@ def ordered_gains(
             return moved, after, (jnp.where(row.value > before.last_value, gain, -1.0), before.last_value)
 
         right = StratumTerms(*(take(part, node) for part in whole))
-        return Visitor(_Running((StratumTerms(zero, zero, zero), right), [zero] * len(sums.needed), zero), update)
+        return Visitor(
+            _Running((StratumTerms(zero, zero, zero), right), [zero] * len(sums.needed), zero), update
+        )
 
     def scan(index: Array, found: tuple[Array, Array]) -> tuple[Array, Array]:
         own, cells = groups.only(wanted & (variable == index)), [jnp.zeros(len(by_stratum))] * 4

@@ -74,7 +74,9 @@ def choose_moderators(
 
         def pool(index: Array, results: Array) -> Array:
             assert moderators.copies is not None
-            values, levels, result = (take(field, index) for field in (moderators.values, moderators.levels, results))
+            values, levels, result = (
+                take(field, index) for field in (moderators.values, moderators.levels, results)
+            )
             code = jnp.where(levels > 0, values, values > take(result[:, 6], scores.node))
             level = jnp.where(jnp.isfinite(values), code, 0).astype(jnp.int32)
             stacked = result[:, 0], jnp.where(is_open, result[:, 1], 0.0)
@@ -96,7 +98,9 @@ def choose_moderators(
         result = take(results.reshape(tested.size, -1), index)
         return log_p_of_maximum(result[0], jnp.maximum(result[1], 1.0), result[2:4], result[4:6])
 
-    log_p = map_chosen((tested & ~barred).ravel(), log_p_at, jnp.full(tested.size, jnp.inf)).reshape(tested.shape)
+    log_p = map_chosen((tested & ~barred).ravel(), log_p_at, jnp.full(tested.size, jnp.inf)).reshape(
+        tested.shape
+    )
     smallest, variables = log_p.min(0), variables[:, None]
     variable = jnp.where(log_p <= smallest * (1 - TIE), variables, len(log_p) - 1).min(0)
     tests = tested.sum(0) + limits.screened_out

@@ -19,7 +19,8 @@ from metamob_bayes.families import GAUSSIAN
 from metamob_bayes.models.tree_inputs import moderator_arrays
 from metamob_bayes.numerics.batches import SHORT_TASKS, run_replicates, stream
 from metamob_bayes.numerics.buckets import bucket, padded
-from metamob_bayes.numerics.compilation import find_device, run
+from metamob_bayes.numerics.compilation import run
+from metamob_bayes.numerics.devices import find_device
 
 MAX_LEAVES = 64
 STRATA = 16

@@ -14,7 +14,8 @@ from metamob_bayes.engine.posterior.target import Draw, System, noise_sizes, pos
 from metamob_bayes.engine.posterior.variational import STEPS, approximate, draw_from
 from metamob_bayes.models.posterior.problem import Problem
 from metamob_bayes.numerics.batches import run_replicates, stream
-from metamob_bayes.numerics.compilation import find_device, run
+from metamob_bayes.numerics.compilation import run
+from metamob_bayes.numerics.devices import find_device
 
 CAUTIOUS = (0.9, 0.99, 0.999)
 """The target acceptance rates that are tried in turn, until no transition diverges."""

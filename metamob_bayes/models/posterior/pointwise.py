@@ -14,7 +14,8 @@ from metamob_bayes.models.posterior.run import design_of
 from metamob_bayes.models.predictor import Indices
 from metamob_bayes.models.result import Model
 from metamob_bayes.numerics.buckets import padded
-from metamob_bayes.numerics.compilation import find_device, run
+from metamob_bayes.numerics.compilation import run
+from metamob_bayes.numerics.devices import find_device
 
 _BLOCK = 2**18
 

@@ -14,7 +14,8 @@ from metamob_bayes.models.design import Design
 from metamob_bayes.models.predictor import Cases, Indices
 from metamob_bayes.models.result import Model
 from metamob_bayes.numerics.buckets import bucket
-from metamob_bayes.numerics.compilation import find_device, run
+from metamob_bayes.numerics.compilation import run
+from metamob_bayes.numerics.devices import find_device
 from metamob_bayes.numerics.status import Status
 from metamob_bayes.workflows.few_trials.settled import arm_gap_weights, places, selected
 

@@ -13,7 +13,7 @@ from metamob_bayes.models.arrays import engine_rows
 from metamob_bayes.models.predictor import Indices
 from metamob_bayes.models.result import Model
 from metamob_bayes.numerics.buckets import padded
-from metamob_bayes.numerics.compilation import find_device
+from metamob_bayes.numerics.devices import find_device
 
 
 class Settled(NamedTuple):

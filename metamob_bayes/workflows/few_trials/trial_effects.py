@@ -17,7 +17,8 @@ from metamob_bayes.models.rubin import combine
 from metamob_bayes.models.tree import Tree
 from metamob_bayes.numerics.batches import run_replicates
 from metamob_bayes.numerics.buckets import bucket, padded
-from metamob_bayes.numerics.compilation import find_device, run
+from metamob_bayes.numerics.compilation import run
+from metamob_bayes.numerics.devices import find_device
 from metamob_bayes.numerics.status import Status
 from metamob_bayes.priors.covariance import EFFECT
 from metamob_bayes.workflows.few_trials.own_effects import own_effects

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from metamob_bayes import priors
+from metamob_bayes.data.columns import as_names
 from metamob_bayes.errors import InputError
 from metamob_bayes.models.arguments import require_choice
 from metamob_bayes.models.metamob import MODELS, metamob
@@ -31,7 +32,7 @@ def _defaults(function: Callable[..., Any], *others: str) -> Arguments:
     return {name: parameter.default for name, parameter in parameters.items() if name not in others}
 
 
-SETTING_DEFAULTS = _defaults(simulate, "seed")
+SETTING_DEFAULTS, _TREE_DEFAULTS = _defaults(simulate, "seed"), _defaults(metamob, "ipd")
 
 
 def _plain(value: Any) -> Any:
@@ -89,10 +90,16 @@ def methods_of(methods: str | Sequence[str] | Mapping[str, Mapping[str, Any]]) -
     found = {}
     for name, options in methods.items():
         for option in options:
-            require_choice(f"An argument of the method {name!r}", option, _defaults(metamob, "ipd"))
+            require_choice(f"An argument of the method {name!r}", option, _TREE_DEFAULTS)
         named = isinstance(options.get("prior"), str)
         found[str(name)] = dict(options) | ({"prior": priors.load(options["prior"])} if named else {})
     return found
+
+
+def tree_options(scenario: Scenario, method: Arguments) -> Arguments:
+    """All the arguments of `metamob` but the data."""
+    options = _TREE_DEFAULTS | {"moderators": scenario.names} | method
+    return options | {name: as_names(options[name]) for name in ("moderators", "adjust")}
 
 
 def key_of(arguments: Arguments) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from metamob_bayes.errors import InputError
-from metamob_bayes.workflows.study.scoring import Scored, Scores
+from metamob_bayes.workflows.study.scores import Scored, Scores
 from metamob_bayes.workflows.versions import version_of
 
 FILE = "runs.sqlite"

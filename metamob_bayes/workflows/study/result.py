@@ -9,7 +9,7 @@ import pandas as pd
 from metamob_bayes.data.columns import as_names
 from metamob_bayes.display import plot_of, summary_of
 from metamob_bayes.models.arguments import require_choice
-from metamob_bayes.workflows.study.scoring import Scores
+from metamob_bayes.workflows.study.scores import Scores
 
 METRICS = Scores._fields
 

@@ -8,18 +8,35 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from metamob_bayes.errors import FitError, InputError
+from metamob_bayes.errors import InputError
 from metamob_bayes.models.arguments import require_batch, require_number
-from metamob_bayes.numerics.batches import run_replicates, without_warnings
+from metamob_bayes.models.completed import first_sample
+from metamob_bayes.models.metamob import check_tree_options, specify_tree
+from metamob_bayes.numerics import devices
+from metamob_bayes.numerics.batches import cores, run_replicates, without_warnings
 from metamob_bayes.numerics.cluster import on_cluster
-from metamob_bayes.workflows.study.plan import Arguments, first_seed, key_of, methods_of, settings_of
+from metamob_bayes.workflows.simulation import Scenario
+from metamob_bayes.workflows.study.batch import capacities
+from metamob_bayes.workflows.study.blocks import Block, score_blocks
+from metamob_bayes.workflows.study.data_sets import DataSets
+from metamob_bayes.workflows.study.plan import (
+    Arguments,
+    first_seed,
+    key_of,
+    methods_of,
+    settings_of,
+    tree_options,
+)
 from metamob_bayes.workflows.study.record import open_record, require_same_release
 from metamob_bayes.workflows.study.result import Study
-from metamob_bayes.workflows.study.scoring import DataSet, Scored, Scores, score_block
+from metamob_bayes.workflows.study.scores import Scored, Scores
 
 MAX_TREES = 20_000_000
-BLOCK = 25
-"""Data sets that are fitted and written together."""
+BLOCK = 32
+"""The most data sets in a block, which are simulated and scored together."""
+_BLOCK_VALUES, _GPU_VALUES = 2**20, 2**26
+"""The most values of covariates in a block, and in the blocks that go to a GPU together."""
+_GPU_WORKERS = 4
 
 
 def simulation_study(
@@ -31,6 +48,7 @@ def simulation_study(
     out: str | os.PathLike[str] | None = None,
     workers: int | None = None,
     client: Any = None,
+    device: str | None = None,
 ) -> Study:
     """How well trees find known subgroups, in any grid of simulated trials.
 
@@ -44,6 +62,7 @@ def simulation_study(
         out: A folder that gets the runs as they finish. Those already there are not done again.
         workers: Threads. By default, one for each core.
         client: A Dask client, whose cluster then does the work.
+        device: "cpu" or "gpu". By default, a large study uses a GPU if this machine has one and does the work.
     """
     grid, options = settings_of(settings), methods_of(methods)
     require_number("runs", runs, 2, whole=True)
@@ -52,31 +71,40 @@ def simulation_study(
         raise InputError(f"The study has {trees:,} trees, and the limit is {MAX_TREES:,}. Run it in parts.")
     seeds = [range(first := first_seed(setting, int(seed)), first + int(runs)) for setting in grid]
     folder = None if out is None else Path(out).expanduser()
+    # A cluster's workers may have a GPU that this machine lacks, and they refuse one that they lack too.
+    if client is None:
+        device = devices.find_device(device, trees).platform
+    together = device == "gpu"
 
     with on_cluster(client), without_warnings():
-        _try_methods(grid[0], options, seeds[0].start)
+        _check_methods(grid[0], options, seeds[0])
         with open_record(folder) as record:
             cells = [
                 {name: record.cell(key_of(one), key_of(options[name])) for name in options} for one in grid
             ]
             blocks = [
-                (number, block)
+                block
                 for number, own in enumerate(cells)
                 for block in _blocks(
-                    seeds[number], {name: record.read(own[name], seeds[number]) for name in own}
+                    number,
+                    grid[number],
+                    seeds[number],
+                    {name: record.read(own[name], seeds[number]) for name in own},
                 )
             ]
             if blocks:
                 require_same_release(record, folder)
+            tasks = _alike(blocks) if together else [[block] for block in blocks]
 
-            def keep(index: int, found: dict[str, Scored]) -> None:
-                record.add({cells[blocks[index][0]][name]: scored for name, scored in found.items()})
+            def keep(index: int, found: list[dict[str, Scored]]) -> None:
+                for block, by_method in zip(tasks[index], found, strict=True):
+                    record.add({cells[block.number][name]: scored for name, scored in by_method.items()})
 
             run_replicates(
-                lambda index: score_block(grid[blocks[index][0]], options, blocks[index][1]),
-                len(blocks),
+                lambda index: score_blocks(tasks[index], options, device),
+                len(tasks),
                 "Blocks of data sets",
-                workers=workers and int(workers),
+                workers=int(workers or (min(cores(), _GPU_WORKERS) if together else cores())),
                 portable=1,
                 consume=keep,
             )
@@ -86,29 +114,50 @@ def simulation_study(
     return Study(pd.DataFrame(grid).rename_axis("setting"), _runs_table(parts, list(options), int(runs)))
 
 
-def _try_methods(setting: Arguments, methods: Mapping[str, Arguments], seed: int) -> None:
+def _check_methods(setting: Arguments, methods: Mapping[str, Arguments], seeds: range) -> None:
     """A mistake in a method's arguments must stop the study, and not count as failed fits."""
-    data = DataSet(setting, seed)
-    for name, options in methods.items():
+    data = DataSets(setting, seeds[: _block_size(setting)])
+    for name, method in methods.items():
         try:
-            data.grow(options)
+            options = tree_options(data.scenario, method)
+            check_tree_options(options)
+            devices.find_device(options["device"])
+            specify_tree(
+                data.example, first_sample(data.example, options["adjust"], options["moderators"]), options
+            )
         except InputError as error:
             raise InputError(f"The method {name!r} cannot be fitted in the first setting. {error}") from error
-        except FitError:
-            continue
 
 
-def _blocks(seeds: range, done: Mapping[str, Scored]) -> list[dict[str, Sequence[int]]]:
-    """For each block with work left, the seeds that each method lacks."""
-    known, blocks = {name: set(scored.seeds) for name, scored in done.items()}, []
-    for block in (seeds[start : start + BLOCK] for start in range(0, len(seeds), BLOCK)):
-        lacking: dict[str, Sequence[int]] = {
-            name: block if own.isdisjoint(block) else [seed for seed in block if seed not in own]
-            for name, own in known.items()
-            if not own.issuperset(block)
-        }
-        blocks += [lacking] * bool(lacking)
-    return blocks
+def _block_size(setting: Arguments) -> int:
+    rows, _, covariates = capacities(Scenario(**setting))
+    return min(max(_BLOCK_VALUES // (rows * covariates), 1), BLOCK)
+
+
+def _blocks(number: int, setting: Arguments, seeds: range, done: Mapping[str, Scored]) -> list[Block]:
+    """The work that is left in one setting."""
+    known, size = {name: set(scored.seeds) for name, scored in done.items()}, _block_size(setting)
+    by_methods: dict[tuple[str, ...], list[int]] = {}
+    for seed in seeds:
+        by_methods.setdefault(tuple(name for name, own in known.items() if seed not in own), []).append(seed)
+    return [
+        Block(number, setting, own[start : start + size], methods)
+        for methods, own in by_methods.items()
+        if methods
+        for start in range(0, len(own), size)
+    ]
+
+
+def _alike(blocks: Sequence[Block]) -> list[list[Block]]:
+    """Blocks that can share one call of the engine, which a GPU needs to be large."""
+    groups: dict[Any, list[Block]] = {}
+    for block in blocks:
+        groups.setdefault((capacities(Scenario(**block.setting)), block.methods), []).append(block)
+    tasks = []
+    for ((rows, _, covariates), _), group in groups.items():
+        size = max(_GPU_VALUES // (rows * covariates * _block_size(group[0].setting)), 1)
+        tasks += [group[start : start + size] for start in range(0, len(group), size)]
+    return tasks
 
 
 def _runs_table(parts: Sequence[Scored], methods: list[str], runs: int) -> pd.DataFrame:

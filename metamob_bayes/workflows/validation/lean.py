@@ -30,7 +30,8 @@ from metamob_bayes.models.selection import BY_TRIALS
 from metamob_bayes.models.specification import Specification, rows_of
 from metamob_bayes.models.tree_inputs import FEW_VALUES, tree_inputs
 from metamob_bayes.numerics.buckets import padded
-from metamob_bayes.numerics.compilation import find_device, placed, run
+from metamob_bayes.numerics.compilation import placed, run
+from metamob_bayes.numerics.devices import find_device
 from metamob_bayes.numerics.status import Status
 from metamob_bayes.workflows.validation.people import Fitted, People
 from metamob_bayes.workflows.validation.refitting import NOT_CONVERGED
