@@ -1,4 +1,4 @@
-"""A GPU gives the CPU's results. Without one, the kernels must at least lower for it."""
+"""A GPU gives the CPU's results. Without one, its form of the kernels runs on the CPU, and must lower for CUDA."""
 
 import jax
 import numpy as np
@@ -7,7 +7,10 @@ import pytest
 from trials import four_trials, ipd_of
 
 import metamob_bayes as mb
-from metamob_bayes.numerics import compilation
+from metamob_bayes.numerics import compilation, devices, gathering, stacks
+from metamob_bayes.numerics.batches import run_replicates
+
+HAS_GPU = jax.default_backend() == "gpu"
 
 
 def gaussian():
@@ -20,6 +23,15 @@ def binary():
     return gaussian().assign(y=lambda frame: (frame["y"] > frame["y"].median()).astype(int))
 
 
+def study(**on):
+    settings = {"scenario": ["null", "b"], "n": [200, 300], "trials": [2, 5]}
+    return mb.simulation_study(settings, "metamob-si", runs=2, **on).runs.drop(columns="seconds")
+
+
+def bootstrap(**on):
+    return mb.bootstrap(mb.effect_model(ipd_of(gaussian()), ["x", "group"]), 7, **on).intervals
+
+
 JOBS = {
     "tree": lambda **on: mb.metamob(ipd_of(gaussian()), ["x", "z", "group"], **on).subgroups,
     "binary-tree": lambda **on: mb.metamob(ipd_of(binary()), ["x", "z", "group"], **on).subgroups,
@@ -27,14 +39,94 @@ JOBS = {
     "binary-mixed": lambda **on: mb.effect_model(ipd_of(binary()), ["x"], **on).coefficients,
     "lasso": lambda **on: mb.effect_model(ipd_of(gaussian()), ["x", "group"], "lasso", steps=20, **on).path,
     "boosting": lambda **on: mb.effect_model(ipd_of(gaussian()), ["x", "group"], "boosting", **on).path,
+    "study": study,
+    "bootstrap": bootstrap,
 }
 
 
-@pytest.mark.skipif(jax.default_backend() != "gpu", reason="JAX finds no GPU")
+def pretend(monkeypatch):
+    """Make the CPU stand in for a GPU, and return the programs that are then compiled."""
+    cpu, texts = jax.devices("cpu")[0], []
+
+    def compile_afresh(function, arrays, description, device):
+        texts.append(description)
+        return compilation.compile_for(device, function, arrays)
+
+    monkeypatch.setattr(jax, "devices", lambda *_: [cpu])
+    monkeypatch.setattr(devices, "is_parallel", lambda _: True)
+    monkeypatch.setattr(stacks, "_LEAST_GPU_CHUNK", 4)
+    monkeypatch.setattr(compilation, "_programs", type(compilation._programs)())
+    monkeypatch.setattr(compilation, "_obtain", compile_afresh)
+    return texts
+
+
+@pytest.mark.skipif(not HAS_GPU, reason="JAX finds no GPU")
 @pytest.mark.parametrize("job", JOBS)
 def test_a_gpu_agrees_with_the_cpu(job):
     on_gpu, on_cpu = (JOBS[job](device=device) for device in ("gpu", "cpu"))
     pd.testing.assert_frame_equal(on_gpu, on_cpu, rtol=1e-8, atol=1e-8)
+
+
+@pytest.mark.parametrize("job", ["tree", "study", "bootstrap"])
+def test_the_form_for_a_gpu_gives_the_same_results(job, monkeypatch):
+    expected, programs = JOBS[job](device="cpu"), pretend(monkeypatch)
+    pd.testing.assert_frame_equal(JOBS[job](device="gpu"), expected, rtol=1e-8, atol=1e-8)
+    assert sum("stacks._each" in text for text in programs) == (job != "tree")
+
+
+def squares(_, values, shift):
+    return (values[:, None] * values).sum(0) + shift
+
+
+def test_chunks_shrink_to_fit_the_card(monkeypatch):
+    programs, values = pretend(monkeypatch), np.random.default_rng(0).normal(size=(50, 100))
+    monkeypatch.setattr(stacks, "_WORKING_MEMORY", 1)
+    monkeypatch.setattr(devices, "memory_for_batches", lambda _: 20 * values[0].nbytes)
+    found = stacks.run_stacked(squares, None, stacks.Each(values), 1.0, count=50, device=jax.devices()[0])
+    np.testing.assert_allclose(found, values * values.sum(1, keepdims=True) + 1)
+    assert ["(16, 100)" in programs[0], "(8, 100)" in programs[1]] == [True, True]
+
+
+def test_gathered_replicates_may_differ_in_their_calls_and_fail(monkeypatch):
+    pretend(monkeypatch)
+
+    def task(index):
+        values = np.full(2 + index % 2, float(index))
+        for _ in range(index % 3):
+            values = compilation.run(squares, None, values, float(index), device=None)
+        return values
+
+    def plainly(index):
+        values = np.full(2 + index % 2, float(index))
+        for _ in range(index % 3):
+            values = values * values.sum() + index
+        return values
+
+    monkeypatch.setattr(gathering, "_MOST_THREADS", 4)
+    with gathering.on_device("gpu", 1, large_batch=False):
+        for index, values in enumerate(run_replicates(task, 11, "", portable=1)):
+            np.testing.assert_allclose(values, plainly(index))
+        with pytest.raises(IndexError):
+            run_replicates(lambda _: compilation.run(squares, None, 1.0, 1.0, device=None), 6, "", portable=1)
+
+
+@pytest.mark.skipif(HAS_GPU, reason="JAX finds a GPU")
+@pytest.mark.parametrize("job", ["tree", "mixed", "study", "bootstrap"])
+def test_an_absent_gpu_is_an_error(job):
+    with pytest.raises(mb.InputError, match="JAX finds none"):
+        JOBS[job](device="gpu")
+
+
+def test_only_a_large_batch_takes_a_gpu_unasked(monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    monkeypatch.setattr(jax, "devices", lambda name: [name])
+    asked = [(None, False), (None, True), ("cpu", True), ("gpu", False)]
+    assert [devices.find_device(name, large_batch=large) for name, large in asked] == [
+        "cpu",
+        "gpu",
+        "cpu",
+        "gpu",
+    ]
 
 
 class LoweredError(Exception):
@@ -43,6 +135,8 @@ class LoweredError(Exception):
 
 @pytest.mark.parametrize("job", ["binary-tree", "lasso", "boosting"])
 def test_kernels_lower_for_cuda_with_no_call_to_the_host(job, monkeypatch):
+    """`python -m benchmarks.gpu` does this for every kernel."""
+
     def lower(function, arrays, *_):
         raise LoweredError(jax.jit(function).trace(*arrays).lower(lowering_platforms=("cuda",)).as_text())
 

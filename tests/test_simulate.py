@@ -125,7 +125,7 @@ def test_only_the_chosen_random_effect_follows_the_covariate(correlated_effect):
     ],
 )
 def test_a_bad_argument_is_named(name, value):
-    with pytest.raises(InputError, match=f"^{name} "):
+    with pytest.raises(InputError, match=f"^{name}[ =]"):
         simulate(**{name: value})
 
 

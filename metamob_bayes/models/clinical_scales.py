@@ -2,13 +2,19 @@
 
 import numpy as np
 
-from metamob_bayes.data import Sample
+from metamob_bayes.data import IPD, Sample
 from metamob_bayes.data.columns import Floats
 from metamob_bayes.engine.estimates import Estimates
 from metamob_bayes.models.predictor import Cases, Indices, Predictor
 from metamob_bayes.numerics.quadrature import NORMAL_QUANTILE
 
 _NUDGE = 1e-4
+
+
+def exposure_of(ipd: IPD, sample: Sample) -> Floats:
+    """Each person's time at risk, or one. Any other offset is part of their rate."""
+    name = ipd.roles.exposure
+    return np.ones(len(sample.offset)) if name is None else np.exp(ipd._coded.offset_terms[name][sample.kept])
 
 
 def absolute_effects(

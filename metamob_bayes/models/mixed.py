@@ -9,7 +9,6 @@ import pandas as pd
 
 from metamob_bayes.data import IPD, Imputations, Sample
 from metamob_bayes.data.columns import as_names
-from metamob_bayes.engine.rows import Rows
 from metamob_bayes.errors import InputError
 from metamob_bayes.families import NodeModel
 from metamob_bayes.models.arguments import require_choice
@@ -18,7 +17,7 @@ from metamob_bayes.models.design import Design, Score
 from metamob_bayes.models.fitting import Fitted, fit_sample
 from metamob_bayes.models.pooled_fits import fit_imputations
 from metamob_bayes.models.result import Model, as_count
-from metamob_bayes.models.specification import Baseline, rows_of, specify
+from metamob_bayes.models.specification import Baseline, specify
 from metamob_bayes.models.terms import Column, Term, spline_of
 from metamob_bayes.models.wald import rows_of_terms, wald_test
 from metamob_bayes.numerics.buckets import bucket
@@ -104,11 +103,6 @@ class MixedModel(Model):
         ):
             return super().r_squared
         return pd.concat([super().r_squared, self.wald_test()])
-
-    def _engine_inputs(self) -> Rows:
-        """The arrays that `fit_model` was given."""
-        self._require_plain()
-        return rows_of(self._specification, self._sample, self._options)
 
 
 def mixed_model(

@@ -59,12 +59,6 @@ class OfPeople:
             raise InputError("This model was not fitted on imputations. Fit it on the result of impute().")
         return self._pool
 
-    def _require_plain(self) -> None:
-        if self._pool is not None:
-            raise InputError(
-                "This needs the fit of one table, and the model is pooled. Use its per_imputation(i)."
-            )
-
     def _samples(self) -> Iterator[Sample]:
         """One for each imputation, built as they are asked for."""
         return completed_samples(self._pool.imputations, self._sample) if self._pool else iter([self._sample])

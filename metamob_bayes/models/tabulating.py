@@ -14,7 +14,7 @@ from metamob_bayes.data import Sample
 from metamob_bayes.data.columns import Floats, Mask
 from metamob_bayes.engine.estimates import Estimates
 from metamob_bayes.families import Family
-from metamob_bayes.models.clinical_scales import absolute_effects
+from metamob_bayes.models.clinical_scales import absolute_effects, exposure_of
 from metamob_bayes.models.fitting import Fitted
 from metamob_bayes.models.inference import inference
 from metamob_bayes.models.likelihood_choice import ratio_name_of
@@ -82,7 +82,7 @@ class Tabulating(Predicting):
             weighted = (
                 sample if among is None else dataclasses.replace(sample, weight=sample.weight * among(sample))
             )
-            per = np.exp(sample.offset) if self.ipd.roles.exposure else np.ones(len(sample.offset))
+            per = exposure_of(self.ipd, sample)
             place = self._places(sample.values, len(per))
             if weighted.weight.any():
                 parts.append(

@@ -13,7 +13,6 @@ from metamob_bayes.models.nodes import Node
 from metamob_bayes.models.predictor import Cases, Indices
 from metamob_bayes.models.result import ZERO_TAU, Model, as_count
 from metamob_bayes.models.search_allowance import widening
-from metamob_bayes.models.specification import rows_of
 from metamob_bayes.models.split_kinds import (
     Contrasts,
     SplitFacts,
@@ -21,7 +20,6 @@ from metamob_bayes.models.split_kinds import (
     effect_differences,
     judge_splits,
 )
-from metamob_bayes.models.tree_inputs import TreeInputs, tree_inputs
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -158,12 +156,6 @@ class Tree(Model):
         position = np.zeros(self._specification.structure.subgroups, np.intp)
         position[list(self.root.places)] = np.arange(len(self.root.places))
         return position[cases.place]
-
-    def _engine_inputs(self) -> TreeInputs:
-        """The arrays that `fit_tree` was given."""
-        self._require_plain()
-        rows = rows_of(self._specification, self._sample, self._options)
-        return tree_inputs(self._specification.structure, rows, self._sample, self.test, self._options)
 
     def _places(self, values: Mapping[str, Floats], rows: int) -> Indices:
         return self.root.place(values, rows)

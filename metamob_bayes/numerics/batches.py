@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import operator
 import os
 import threading
 import warnings
@@ -14,6 +15,7 @@ import numpy as np
 
 from metamob_bayes.errors import FitError, MetamobError
 from metamob_bayes.numerics.cluster import current_client, distribute
+from metamob_bayes.numerics.gathering import Gatherer, current_gathering
 
 Result = TypeVar("Result")
 
@@ -75,7 +77,7 @@ def run_replicates(
 
     Args:
         portable: If the task can be pickled and has no side effects, the most replicates to send to a
-            cluster at once. They go to that of `on_cluster`, if there is one.
+            cluster at once. They go to that of `on_cluster`, if there is one, or to the GPU of `on_device`.
         consume: Takes each index and result as it arrives, one at a time and in this process. None is returned.
     """
     results: list[Any] = [] if consume else [None] * count
@@ -97,6 +99,9 @@ def run_replicates(
             with contextlib.closing(distribute(client, remote, count, portable)) as arrivals:
                 for index, result in arrivals:
                     arrived(index, result)
+        elif portable and (gathering := current_gathering.get()) is not None:
+            threads = min(gathering.threads, count)
+            _on_threads(task, count, threads, arrived, Gatherer(gathering.device, threads).take_part)
         else:
             _on_threads(task, count, max(min(workers or cores(), count), 1), arrived)
     return results
@@ -112,7 +117,11 @@ def _as_worker(task: Callable[[int], Result], index: int) -> Result:
 
 
 def _on_threads(
-    task: Callable[[int], Result], count: int, workers: int, arrived: Callable[[int, Result], None]
+    task: Callable[[int], Result],
+    count: int,
+    workers: int,
+    arrived: Callable[[int, Result], None],
+    around: Callable[[Callable[[], None]], None] = operator.call,
 ) -> None:
     pending, lock, stop = iter(range(count)), threading.Lock(), threading.Event()
 
@@ -132,7 +141,7 @@ def _on_threads(
 
     with without_blas_threads(), ThreadPoolExecutor(workers) as pool:
         try:
-            threads = [pool.submit(work) for _ in range(workers)]
+            threads = [pool.submit(around, work) for _ in range(workers)]
             # A wait without a timeout misses a Ctrl-C on Windows, or one that lands on another thread.
             while wait(threads, _POLL_SECONDS, FIRST_EXCEPTION).not_done:
                 if any(thread.done() and thread.exception() for thread in threads):

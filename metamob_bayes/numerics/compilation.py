@@ -4,8 +4,9 @@ import functools
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
+from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import jax
 import numpy as np
@@ -33,37 +34,58 @@ def placed(arrays: Result, device: jax.Device) -> Result:
         return jax.tree.map(lambda leaf: _Placed(jax.device_put(np.asarray(leaf), device)), arrays)
 
 
+class Call(NamedTuple):
+    """`function(settings, *arrays)`, with the arrays flattened."""
+
+    function: Callable[..., Any]
+    settings: Hashable
+    structure: Any
+    leaves: list[Any]
+
+    @staticmethod
+    def of(function: Callable[..., Any], settings: Hashable, arrays: tuple[Any, ...]) -> "Call":
+        leaves, structure = jax.tree.flatten(arrays)
+        leaves = [leaf.array if isinstance(leaf, _Placed) else np.asarray(leaf) for leaf in leaves]
+        return Call(function, settings, structure, leaves)
+
+    @property
+    def arrays(self) -> tuple[Any, ...]:
+        return jax.tree.unflatten(self.structure, self.leaves)
+
+    @property
+    def key(self) -> tuple[Hashable, ...]:
+        """Calls with the same key share a program."""
+        return *self[:3], tuple((leaf.shape, leaf.dtype) for leaf in self.leaves)
+
+
+diverted: ContextVar[Callable[[Call], Any] | None] = ContextVar("diverted", default=None)
+"""What takes this thread's calls of `run`, if they are to be gathered with those of others."""
+
+
 def run(function: Callable[..., Result], settings: Hashable, *arrays: Any, device: jax.Device) -> Result:
     """`function(settings, *arrays)`, compiled once for each `settings` and set of shapes."""
-    leaves, structure = jax.tree.flatten(arrays)
-    leaves = [leaf.array if isinstance(leaf, _Placed) else np.asarray(leaf) for leaf in leaves]
+    call = Call.of(function, settings, arrays)
+    if (gather := diverted.get()) is not None:
+        return cast("Result", gather(call))
+    program = program_for(call, device)
     with jax.enable_x64(True), jax.default_device(device):
-        program = _program(function, settings, leaves, structure, device)
-        return cast("Result", jax.tree.map(np.asarray, program(*jax.tree.unflatten(structure, leaves))))
+        return cast("Result", jax.tree.map(np.asarray, program(*call.arrays)))
 
 
-def program_for(
-    function: Callable[..., Any], settings: Hashable, arrays: Any, device: jax.Device
-) -> Compiled:
-    """What `run` would call."""
-    leaves, structure = jax.tree.flatten(arrays)
-    with jax.enable_x64(True), jax.default_device(device):
-        return _program(function, settings, list(map(np.asarray, leaves)), structure, device)
-
-
-def _program(
-    function: Callable[..., Any], settings: Hashable, leaves: list[Any], structure: Any, device: jax.Device
-) -> Compiled:
-    signature = (settings, structure, tuple((leaf.shape, leaf.dtype) for leaf in leaves))
-    key = (function, device, signature)
+def program_for(call: Call, device: jax.Device) -> Compiled:
+    key = call.key, device
     with _lock:
-        if key not in _programs:
-            arrays, name = jax.tree.unflatten(structure, leaves), f"{_name(function)}{signature}"
-            _programs[key] = _obtain(functools.partial(function, settings), arrays, name, device)
+        if (program := _programs.get(key)) is None:
+            function, name = (
+                functools.partial(call.function, call.settings),
+                f"{_name(call.function)}{call.key[1:]}",
+            )
+            with jax.enable_x64(True), jax.default_device(device):
+                program = _programs[key] = _obtain(function, call.arrays, name, device)
             if len(_programs) > MAX_PROGRAMS_IN_MEMORY:
                 _programs.popitem(last=False)
         _programs.move_to_end(key)
-        return _programs[key]
+        return program
 
 
 def _name(function: Callable[..., Any]) -> str:

@@ -4,17 +4,15 @@ import jax
 
 from metamob_bayes.errors import InputError
 
-LARGE_BATCH = 10_000
-"""From this many fits, a GPU has time to repay its slower compilation."""
 _CPU_BYTES = 2**28
 _SHARE_OF_CARD = 0.5
 
 
-def find_device(name: str | None, fits: int = 1) -> jax.Device:
+def find_device(name: str | None, *, large_batch: bool = False) -> jax.Device:
     """The device called "cpu" or "gpu". By default, only a large batch goes to a GPU, if there is one."""
     if name not in (None, "cpu", "gpu"):
         raise InputError(f"device={name!r} is not known. Use 'cpu' or 'gpu'.")
-    if name is None and fits >= LARGE_BATCH and jax.default_backend() == "gpu":
+    if name is None and large_batch and jax.default_backend() == "gpu":
         name = "gpu"
     try:
         return jax.devices(name or "cpu")[0]

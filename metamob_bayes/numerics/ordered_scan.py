@@ -150,9 +150,18 @@ def _in_one_loop(
         row = Row(take(values, index), fields, cell.astype(jnp.uint32))
         running = jax.tree.map(lambda new, old: jnp.where(is_first, new, old), start, running)
         in_cell, running, entry = update(row, _read(cells, row.cell), running)
-        return (_write(cells, row.cell, in_cell), running, _write(ends, group, running)), entry
+        return (
+            _write(cells, row.cell, in_cell),
+            running,
+            put(ends, group, jnp.stack(jax.tree.leaves(running))),
+        ), entry
 
     places = order, group, jnp.diff(group, prepend=-1) != 0
-    (_, _, ends), entries = lax.scan(step, (cells, _read(ends, jnp.int32(0)), ends), places)
+    # One table of ends costs a step one scatter, and not one for each sum.
+    columns, shape = jax.tree.flatten(ends)
+    (_, _, ends), entries = lax.scan(
+        step, (cells, _read(ends, jnp.int32(0)), jnp.stack(columns, axis=1)), places
+    )
     visited = jnp.where(group < idle, order, order.size)
-    return ends, jax.tree.map(lambda old, new: old.at[visited].set(new, mode="drop"), by_row, entries)
+    by_row = jax.tree.map(lambda old, new: old.at[visited].set(new, mode="drop"), by_row, entries)
+    return jax.tree.unflatten(shape, list(ends.T)), by_row

@@ -13,7 +13,7 @@ from jax import Array
 from metamob_bayes.numerics import devices
 from metamob_bayes.numerics.arrays import put, repeat, take
 from metamob_bayes.numerics.buckets import bucket
-from metamob_bayes.numerics.compilation import Named, program_for, run
+from metamob_bayes.numerics.compilation import Call, Named, program_for, run
 from metamob_bayes.numerics.cpu_loops import compiling_for_cpu
 
 Result = TypeVar("Result")
@@ -46,12 +46,13 @@ def run_stacked(
     size = bucket(count, _LEAST_GPU_CHUNK) if parallel else _CPU_CHUNK
     while size > 1 and _WORKING_MEMORY * size * sum(stack[0].nbytes for stack in jax.tree.leaves(own)) > room:
         size //= 2
-    while parallel and size > 1 and _bytes_needed(kernel, arguments(0, size), device) > room:
+    while parallel and size > 1 and _bytes_needed((*kernel, size), arguments(0, size), device) > room:
         size //= 2
     # Threads take turns on a card, since each chunk may fill the room.
     with _card if parallel else contextlib.nullcontext():
         chunks = [
-            run(_each, kernel, *arguments(start, size), device=device) for start in range(0, count, size)
+            run(_each, (*kernel, size), *arguments(start, size), device=device)
+            for start in range(0, count, size)
         ]
     return cast("Result", jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *chunks))
 
@@ -64,19 +65,19 @@ class Each:
 
 
 def _bytes_needed(kernel: Hashable, arguments: tuple[Any, ...], device: jax.Device) -> int:
-    memory: Any = program_for(_each, kernel, arguments, device).memory_analysis()
+    memory: Any = program_for(Call.of(_each, kernel, arguments), device).memory_analysis()
     return int(memory.argument_size_in_bytes + memory.output_size_in_bytes + memory.temp_size_in_bytes)
 
 
 def _each(kernel: Any, shared: list[Any], own: list[Any], count: Array) -> Any:
-    named, settings, structure = kernel
+    named, settings, structure, size = kernel
 
     def one(case: list[Any]) -> Any:
         leaves = [common if value is None else value for common, value in zip(shared, case, strict=True)]
         return named.function(settings, *jax.tree.unflatten(structure, leaves))
 
     if not compiling_for_cpu():
-        return jax.vmap(one)(own)
+        return jax.vmap(lambda _, case: one(case))(jnp.arange(size), own)
 
     def case_at(index: Array) -> list[Any]:
         return jax.tree.map(lambda stack: take(stack, index), own)
@@ -85,7 +86,7 @@ def _each(kernel: Any, shared: list[Any], own: list[Any], count: Array) -> Any:
         return jax.tree.map(lambda stack, value: put(stack, index, value), found, traced(case_at(index)))
 
     # Jitted, so that the shapes and the loop share one trace.
-    traced, size = jax.jit(one), len(jax.tree.leaves(own)[0])
+    traced = jax.jit(one)
     shapes = traced.eval_shape(case_at(jnp.int32(0)))
     return repeat(
         count, step, jax.tree.map(lambda field: jnp.zeros((size, *field.shape), field.dtype), shapes)

@@ -89,7 +89,9 @@ def study_plot(study: Study, ax: Any, metric: str | None, x: str | None, where: 
     for number, (method, own) in enumerate(found.groupby("method", sort=False)):
         rows = own.sort_values(x) if numeric else own
         mean, margin = rows[metric].to_numpy(), NORMAL_QUANTILE * rows[f"{metric}_se"].to_numpy()
-        lowest, highest = (0, 1) if metric in _SHARES else (-1, 1) if metric == "correlation" else (-np.inf, np.inf)
+        lowest, highest = (
+            (0, 1) if metric in _SHARES else (-1, 1) if metric == "correlation" else (-np.inf, np.inf)
+        )
         ax.errorbar(
             rows[x] if numeric else [labels.index(_label(value)) for value in rows[x]],
             mean,

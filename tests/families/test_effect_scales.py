@@ -41,6 +41,8 @@ def test_rates_are_events_over_time_at_risk():
         fit.average_effect[["control", "treated", "ratio", "difference"]], [0.2, 0.08, 0.4, -0.12], atol=1e-5
     )
     assert fit.predict({"treat": 0, "x": 0, "years": 10}) == pytest.approx(2.0, abs=1e-4)
+    shifted = fit.refit(event_ipd(frame.assign(shift=1.5), "poisson", offset="shift"))
+    np.testing.assert_allclose(shifted.average_effect[["control", "treated"]], [0.2, 0.08], atol=1e-5)
 
 
 @pytest.fixture(scope="module")

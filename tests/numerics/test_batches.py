@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from metamob_bayes.errors import FitError, InputError
-from metamob_bayes.numerics import compilation
+from metamob_bayes.numerics import compilation, devices
 from metamob_bayes.numerics.batches import attempt_replicates, run_replicates, stream
 
 
@@ -86,7 +86,7 @@ def test_threads_share_one_compilation_and_each_get_float64():
         traces.append(values.dtype)
         return values + 1e-12
 
-    device = compilation.find_device(None)
+    device = devices.find_device(None)
     found = run_replicates(
         lambda index: compilation.run(kernel, kernel, np.float64(index), device=device), 16, "", workers=8
     )

@@ -50,7 +50,7 @@ def find_cuts(
     scores = scores._replace(weight=scores.weight * take(wanted, node)).among(values)
     sums = CutSums.of(search, people, scores, loss.required, min_size, moderators.copies)
     unordered = take(moderators.levels, variable) > 0
-    row_gain, row_threshold = ordered_gains(search, sums, moderators, variable, wanted & ~unordered)
+    row_gain, row_threshold = ordered_gains(search, sums, moderators, variable, values, wanted & ~unordered)
 
     def by_level() -> tuple[Array, Array]:
         return partition_gains(search, sums, values, wanted & unordered)

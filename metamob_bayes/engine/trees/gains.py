@@ -14,8 +14,8 @@ from metamob_bayes.engine.rows import People
 from metamob_bayes.engine.trees.inputs import Copies, Moderators, Scores, Search
 from metamob_bayes.engine.trees.node_fit import NEGLIGIBLE, StratumTerms, stratum_terms
 from metamob_bayes.numerics.arrays import for_each, put, ratio, sum_by, take
-from metamob_bayes.numerics.cpu_loops import as_one_kernel
-from metamob_bayes.numerics.ordered_scan import Groups, Row, Visitor, ordered_scan
+from metamob_bayes.numerics.cpu_loops import as_one_kernel, compiling_for_cpu
+from metamob_bayes.numerics.ordered_scan import Groups, Ordering, Row, Visitor, ordered_scan
 
 EXACT_LEVELS = 10
 """Up to this many levels in a node, every partition is tried."""
@@ -95,7 +95,7 @@ class _Running(NamedTuple):
 
 
 def ordered_gains(
-    search: Search, sums: CutSums, moderators: Moderators, variable: Array, wanted: Array
+    search: Search, sums: CutSums, moderators: Moderators, variable: Array, values: Array, wanted: Array
 ) -> tuple[Array, Array]:
     """For each row of a `wanted` node: the gain of cutting just below it, and the largest value on the left."""
     by_stratum, by_node = sums.totals.reshape(-1, sums.totals.shape[2]), sums.totals.sum(1)
@@ -129,12 +129,20 @@ def ordered_gains(
             _Running((StratumTerms(zero, zero, zero), right), [zero] * len(sums.needed), zero), update
         )
 
+    cells, blank = (
+        [jnp.zeros(len(by_stratum))] * 4,
+        (jnp.full(values.size, -1.0, float), jnp.zeros(values.size)),
+    )
+    if not compiling_for_cpu():
+        # On a GPU, a new sort costs less than a scan for each moderator.
+        ordering = Ordering(values, jnp.argsort(values).astype(jnp.int32), jnp.int32(values.size))
+        return ordered_scan(table, ordering, groups.only(wanted), visitor, cells, blank)[1]
+
     def scan(index: Array, found: tuple[Array, Array]) -> tuple[Array, Array]:
-        own, cells = groups.only(wanted & (variable == index)), [jnp.zeros(len(by_stratum))] * 4
+        own = groups.only(wanted & (variable == index))
         return ordered_scan(table, moderators.ordering(index), own, visitor, cells, found)[1]
 
     chosen = (wanted & (variable == jnp.arange(len(moderators.values))[:, None])).any(1)
-    blank = jnp.full(sums.node.size, -1.0, float), jnp.zeros(sums.node.size)
     return as_one_kernel(lambda: for_each(chosen, scan, blank))
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from metamob_bayes.data import Sample
 from metamob_bayes.data.columns import Floats
+from metamob_bayes.models.clinical_scales import exposure_of
 from metamob_bayes.models.design import Design
 from metamob_bayes.models.posterior.draws import Draws
 from metamob_bayes.models.posterior.mixing import share_of
@@ -42,7 +43,7 @@ def group_means(
             sample.trial.astype(np.intp),
         )
         group, weight = group_of(sample), sample.weight
-        per = np.exp(sample.offset) if fit.ipd.roles.exposure else 1.0
+        per = exposure_of(fit.ipd, sample)
         totals = np.array([np.bincount(group, part, groups) for part in (weight, weight * per, weight * per)])
         for first in range(0, len(own.effects), step := max(_AT_ONCE // size, 1)):
             some = own.part(slice(first, first + step))

@@ -32,7 +32,13 @@ from metamob_bayes.workflows.study.data_sets import DataSets
 from metamob_bayes.workflows.study.plan import Arguments, tree_options
 from metamob_bayes.workflows.study.scores import Findings, FoundSplit
 
-_PLAIN: Arguments = {"adjust": [], "heterogeneity": "shared", "prune": None, "node_model": None, "device": None}
+_PLAIN: Arguments = {
+    "adjust": [],
+    "heterogeneity": "shared",
+    "prune": None,
+    "node_model": None,
+    "device": None,
+}
 
 
 def capacities(scenario: Scenario) -> tuple[int, int, int]:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from metamob_bayes.errors import InputError
-from metamob_bayes.models.arguments import require_batch, require_number
+from metamob_bayes.models.arguments import require_batch, require_choice, require_number
 from metamob_bayes.models.completed import first_sample
 from metamob_bayes.models.metamob import check_tree_options, specify_tree
 from metamob_bayes.numerics import devices
@@ -32,6 +32,8 @@ from metamob_bayes.workflows.study.result import Study
 from metamob_bayes.workflows.study.scores import Scored, Scores
 
 MAX_TREES = 20_000_000
+GPU_TREES = 100_000
+"""From this many, a GPU has time to repay its slower compilation."""
 BLOCK = 32
 """The most data sets in a block, which are simulated and scored together."""
 _BLOCK_VALUES, _GPU_VALUES = 2**20, 2**26
@@ -73,7 +75,13 @@ def simulation_study(
     folder = None if out is None else Path(out).expanduser()
     # A cluster's workers may have a GPU that this machine lacks, and they refuse one that they lack too.
     if client is None:
-        device = devices.find_device(device, trees).platform
+        device = (
+            "gpu"
+            if devices.is_parallel(devices.find_device(device, large_batch=trees >= GPU_TREES))
+            else None
+        )
+    elif device is not None:
+        require_choice("device", device, ("cpu", "gpu"))
     together = device == "gpu"
 
     with on_cluster(client), without_warnings():

@@ -10,7 +10,7 @@ import pandas as pd
 
 from metamob_bayes.engine.validation.measures import measure, names_of
 from metamob_bayes.numerics.cluster import on_cluster
-from metamob_bayes.workflows.validation.people import Fitted, People, Target, plain_model
+from metamob_bayes.workflows.validation.people import Fitted, People, Target
 from metamob_bayes.workflows.validation.replicates import estimate_optimism, way_of_counting
 from metamob_bayes.workflows.validation.results import (
     Result,
@@ -57,6 +57,7 @@ def bootstrap(
     duplicates: str | None = None,
     workers: int | None = None,
     client: Any = None,
+    device: str | None = None,
 ) -> Bootstrap:
     """The performance to expect in new people from the same trials.
 
@@ -73,18 +74,19 @@ def bootstrap(
             or half of a person.
         workers: Threads. By default, one for each core.
         client: A Dask client, whose cluster then gets the data and does the work.
+        device: For the resamples, "cpu" or "gpu". By default, 10,000 fits of a mixed model use a GPU if there is one.
     """
     target = Target.of(fit, time)
     duplicates, names = way_of_counting(fit, duplicates, "avoided"), names_of(target.kind, target.causal)
     measuring = functools.partial(measure, benefit=target.causal)
     with on_cluster(client):
-        found = estimate_optimism(fit, target, measuring, replicates, seed, duplicates, workers)
+        found = estimate_optimism(fit, target, measuring, replicates, seed, duplicates, workers, device)
     apparent, se, df = pool_measures(found.apparent)
     optimism = np.where(np.isnan(apparent), np.nan, found.optimism)
     error = np.where(np.isnan(optimism) | (replicates == 1), np.nan, found.optimism_se)
     corrected, se = apparent - optimism, np.sqrt(se**2 + found.instability + found.optimism_se**2)
     lower, upper = np.array([interval(*entry) for entry in zip(names, corrected, se, df, strict=True)]).T
-    notes = people_notes(People.fitted(plain_model(fit, 0), target)) + undefined_notes(names, apparent)
+    notes = people_notes(People.fitted(fit, target)) + undefined_notes(names, apparent)
     notes += [
         f"{name} has a value in {share:.0%} of the replicates, and its optimism comes from those."
         if share

@@ -1,6 +1,7 @@
 """Harrell's bootstrap of any measure, inside each imputation."""
 
 import functools
+import threading
 from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
@@ -13,12 +14,15 @@ from metamob_bayes.engine.validation.outcomes import Forecast, Outcomes, quotien
 from metamob_bayes.models.arguments import require_batch, require_choice, require_number
 from metamob_bayes.models.selection import SELECTING
 from metamob_bayes.numerics.batches import SHORT_TASKS, attempt_replicates, cores, stream
+from metamob_bayes.numerics.gathering import on_device
 from metamob_bayes.workflows.validation.lean import shortcut
 from metamob_bayes.workflows.validation.people import Fitted, People, Target, plain_model, plain_models
 from metamob_bayes.workflows.validation.refitting import refit_on
 
 MAX_REPLICATES = 100_000
 """Over all imputations."""
+GPU_FITS = 10_000
+"""This many fits of a mixed model go to a GPU, if there is one. Trees need larger batches than threads can make."""
 SHARES = {"counted": 1.0, "discounted": 2 / 3, "halved": 0.5, "avoided": 1.0}
 """What a draw counts for. A half holds a test's level, but in small data it loses real splits, and their
 optimism with them. Two thirds is about the share of different people in a resample."""
@@ -61,7 +65,13 @@ class _Recent:
     """A function that keeps its latest results, and travels to a cluster without them."""
 
     def __init__(self, function: Callable[[int], Any], size: int) -> None:
-        self.arguments, self.get = (function, size), functools.lru_cache(size)(function)
+        self.arguments, self._cached = (function, size), functools.lru_cache(size)(function)
+        self._lock = threading.Lock()
+
+    def get(self, index: int) -> Any:
+        # The cache alone would let every thread that asks at once work the result out.
+        with self._lock:
+            return self._cached(index)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Recent, self.arguments
@@ -98,6 +108,7 @@ def estimate_optimism(
     seed: int,
     duplicates: str,
     workers: int | None,
+    device: str | None,
 ) -> Optimism:
     models = plain_models(fit)
     require_number("replicates", replicates, 1, MAX_REPLICATES // models, whole=True)
@@ -113,9 +124,6 @@ def estimate_optimism(
             other = People.fitted(plain_model(fit, (imputation + 1) % models), target)
             elsewhere = measuring(other.outcomes, other.forecast(model.fit), other.weight)
         return model, (apparent, elsewhere)
-
-    # Replicates start in order, so only the imputations under way are held.
-    prepared = _Recent(prepare, workers // replicates + 2)
 
     def replicate(index: int) -> tuple[Floats, tuple[Floats, Floats]]:
         imputation, number = divmod(index, replicates)
@@ -133,10 +141,14 @@ def estimate_optimism(
         say = np.minimum(inside[..., 2], outside[..., 2])
         return np.stack([folds * (inside[..., 0] - outside[..., 0]), outside[..., 0], say]), apparent
 
-    prepared.get(0)
-    results, failures = attempt_replicates(
-        replicate, models * replicates, "Bootstrap", workers=workers, portable=SHORT_TASKS
-    )
+    large = models * replicates >= GPU_FITS and "min_size" not in fit.options
+    with on_device(device, len(fit._sample.trial), large_batch=large) as together:
+        # Replicates start in order, so only the imputations under way are held.
+        prepared = _Recent(prepare, (together or workers) // replicates + 2)
+        prepared.get(0)
+        results, failures = attempt_replicates(
+            replicate, models * replicates, "Bootstrap", workers=workers, portable=SHORT_TASKS
+        )
     gap, tested, say = np.stack([measures for measures, _ in results.values()], axis=1)
     optimism, imputation = weighted_mean(gap, say), np.array(list(results)) // replicates
     spread = np.sum(

@@ -107,6 +107,7 @@ def treatment_rule(
     duplicates: str | None = None,
     workers: int | None = None,
     client: Any = None,
+    device: str | None = None,
 ) -> TreatmentRule:
     """What follows from treating only those whose predicted effect is at least as good as a threshold.
 
@@ -126,6 +127,7 @@ def treatment_rule(
         duplicates: As in `bootstrap`, but "discounted" by default for trees.
         workers: Threads. By default, one for each core.
         client: A Dask client, whose cluster then gets the data and does the work.
+        device: For the resamples, "cpu" or "gpu". By default, 10,000 fits of a mixed model use a GPU if there is one.
     """
     target = Target.of(fit, time)
     if not target.causal:
@@ -153,7 +155,14 @@ def treatment_rule(
 
     with on_cluster(client):
         found = estimate_optimism(
-            fit, target, measuring, replicates, seed, way_of_counting(fit, duplicates, "discounted"), workers
+            fit,
+            target,
+            measuring,
+            replicates,
+            seed,
+            way_of_counting(fit, duplicates, "discounted"),
+            workers,
+            device,
         )
     folds, repeats, workers = int(folds), int(repeats), workers and int(workers)
 
