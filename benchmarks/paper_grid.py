@@ -3,6 +3,12 @@
 SIZES = {"n": [200, 500, 1000], "tau1": [0, 2.5, 5, 10]}
 BASELINES = {"tau0": [0, 5, 10]}
 METHODS = ["mob", "mob-ri", "metamob-ri", "metamob-si"]
+FEW_TRIAL_METHODS = {
+    f"{method.upper()}, {test}": {"method": method, "test": test}
+    for test in ("classic", "within-trial")
+    for method in ("reml", "mpl")
+}
+"""All are metaMOB-SI. The first is the paper's, and the last is the default."""
 SPLITTING, OTHER = "x1", "x3"
 
 

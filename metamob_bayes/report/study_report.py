@@ -25,7 +25,8 @@ _SHARES = {
 }
 _TITLES = _SHARES | {
     "subgroups": "Subgroups",
-    "correlation": "Correlation of true and estimated effects",
+    "correlation": "Correlation with the subgroups' true effects",
+    "person_correlation": "Correlation with people's true effects",
     "effect_error": "Error in individual effects",
     "tau1_bias": "Bias of tau1",
     "rounds": "Rounds",
@@ -90,7 +91,7 @@ def study_plot(study: Study, ax: Any, metric: str | None, x: str | None, where: 
         rows = own.sort_values(x) if numeric else own
         mean, margin = rows[metric].to_numpy(), NORMAL_QUANTILE * rows[f"{metric}_se"].to_numpy()
         lowest, highest = (
-            (0, 1) if metric in _SHARES else (-1, 1) if metric == "correlation" else (-np.inf, np.inf)
+            (0, 1) if metric in _SHARES else (-1, 1) if metric.endswith("correlation") else (-np.inf, np.inf)
         )
         ax.errorbar(
             rows[x] if numeric else [labels.index(_label(value)) for value in rows[x]],

@@ -39,8 +39,11 @@ def test_a_run_is_a_plain_fit_of_the_data_that_its_seed_gives(study):
         assert run.tau1_bias == pytest.approx(tree.tau1 - 2.5, abs=1e-7)
         if setting["scenario"] == "a":
             others = mb.simulate("a", n=20_000, seed=run.seed)
-            expected = np.corrcoef(tree.predict_effect(others), others["true_effect"])[0, 1]
-            assert run.correlation == pytest.approx(expected, abs=0.05)
+            effect, true = tree.predict_effect(others), others["true_effect"]
+            of_leaf = true.groupby(tree.apply(others)).transform("mean")
+            assert run.correlation == pytest.approx(np.corrcoef(effect, of_leaf)[0, 1], abs=0.03)
+            assert run.person_correlation == pytest.approx(np.corrcoef(effect, true)[0, 1], abs=0.05)
+            assert run.effect_error == pytest.approx(np.sqrt(np.mean((effect - true) ** 2)), rel=0.1)
 
 
 def test_trees_grown_together_score_as_those_grown_one_by_one(monkeypatch):

@@ -1,11 +1,13 @@
 """Score trees against the truth."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from metamob_bayes.data.columns import Floats
+from metamob_bayes.engine.validation.outcomes import total_by
 from metamob_bayes.models.predictor import Indices
 from metamob_bayes.workflows.accuracy import matches
 from metamob_bayes.workflows.simulation import Scenario
@@ -20,6 +22,7 @@ class Scores(NamedTuple):
     subgroups: Any = np.nan
     accurate: Any = np.nan
     correlation: Any = np.nan
+    person_correlation: Any = np.nan
     effect_error: Any = np.nan
     coverage: Any = np.nan
     tau1_bias: Any = np.nan
@@ -59,26 +62,37 @@ class Findings(NamedTuple):
 
 def score(found: Findings, truth: Scenario, true_effects: Floats, new_effects: Floats) -> Floats:
     """[trees, Scores], from the true effects of the fitted people and of the new ones."""
-    (trees, places), moderators, true_splits = found.effect.shape, truth.moderators, truth.splits
-    first = places * np.arange(trees)[:, None]
-    leaf, estimated = (first + found.leaf).ravel(), found.effect.ravel()[first + found.new_leaf]
-    people, total = (
-        np.bincount(leaf, part, trees * places).reshape(trees, -1) for part in (None, true_effects.ravel())
-    )
+    moderators, true_splits = truth.moderators, truth.splits
     differing = [{split.variable for split in splits if split.of_effect} for splits in found.splits]
     subgroups = np.array([len(splits) + 1 for splits in found.splits])
-    ours, true = (effects - effects.mean(1, keepdims=True) for effects in (estimated, new_effects))
+    people, total = _by_leaf(found.leaf, found.effect.shape, true_effects)
+    new_people, new_total = _by_leaf(found.new_leaf, found.effect.shape, new_effects)
+    size, true_mean = new_effects.shape[1], new_effects.mean(1, keepdims=True)
     with np.errstate(divide="ignore", invalid="ignore"):
-        correlation = np.vecdot(ours, true) / np.sqrt(np.vecdot(ours, ours) * np.vecdot(true, true))
         covered = (found.lower <= total / people) & (total / people <= found.upper)
+        # Moments over the new people, from each leaf's share of them, its effect and its mean true effect.
+        share, effect, true = (
+            np.where(new_people > 0, part, 0.0)
+            for part in (new_people / size, found.effect, new_total / new_people)
+        )
+        ours, theirs = effect - np.vecdot(share, effect)[:, None], true - true_mean
+        among_leaves, among_people = np.vecdot(share, theirs**2), new_effects.var(1)
+        varies = ((new_people > 0).sum(1) > 1) & (np.ptp(new_effects, 1) > 0)
+        explained = np.where(
+            varies, np.vecdot(share, ours * theirs) / np.sqrt(np.vecdot(share, ours**2)), np.nan
+        )
+        correlations = explained / np.sqrt([among_leaves, among_people])
     scores = Scores(
         split=subgroups > 1,
         effect_split=list(map(bool, differing)),
         detected=[bool(own & moderators) for own in differing] if moderators else np.nan,
         subgroups=subgroups,
         accurate=[matches(splits, true_splits) for splits in found.splits],
-        correlation=np.where(np.ptp(estimated, 1) * np.ptp(new_effects, 1) > 0, correlation, np.nan),
-        effect_error=np.sqrt(np.mean((estimated - new_effects) ** 2, 1)),
+        correlation=correlations[0],
+        person_correlation=correlations[1],
+        effect_error=np.sqrt(
+            np.vecdot(share, (effect - true) ** 2) + np.maximum(among_people - among_leaves, 0)
+        ),
         coverage=covered.sum(1) / subgroups,
         tau1_bias=found.tau1 - truth.tau1,
         tau1_zero=np.where(np.isnan(found.tau1), np.nan, found.tau1 == 0),
@@ -86,3 +100,9 @@ def score(found: Findings, truth: Scenario, true_effects: Floats, new_effects: F
         failed=0.0,
     )
     return np.stack(np.broadcast_arrays(*scores), axis=1, dtype=float)
+
+
+def _by_leaf(leaf: Indices, shape: tuple[int, ...], effects: Floats) -> tuple[Floats, ...]:
+    """[trees, leaves]: the people, and the sum of their effects."""
+    flat = (shape[1] * np.arange(shape[0])[:, None] + leaf).ravel()
+    return tuple(total_by(flat, part, math.prod(shape)).reshape(shape) for part in (None, effects.ravel()))
