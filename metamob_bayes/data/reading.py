@@ -13,11 +13,10 @@ from metamob_bayes.data.columns import as_names
 from metamob_bayes.data.files.choices import check_arms, refuse_stray_arm, resolve_choice
 from metamob_bayes.data.files.joining import join, refuse_disagreement, with_one_truth
 from metamob_bayes.data.files.parts import BY_FILE, read_parts
-from metamob_bayes.data.files.request import Request, label_key
+from metamob_bayes.data.files.request import Request, changes_of
 from metamob_bayes.data.files.sources import OnePath, Paths
 from metamob_bayes.data.files.value_labels import refuse_categories_as_outcome, with_labels_applied
 from metamob_bayes.data.ipd import IPD
-from metamob_bayes.data.labels import label_of
 from metamob_bayes.data.roles import Roles
 from metamob_bayes.errors import InputError
 
@@ -80,7 +79,7 @@ def read_ipd(
         categorical=as_names(categorical),
         numeric=as_names(numeric),
         ordered={name: as_names(levels) for name, levels in (ordered or {}).items()},
-        recode=_changes(recode or {}),
+        recode=changes_of(recode or {}),
         missing=as_names(missing),
         sheets=as_names(sheet),
         catalog=None if catalog is None else Path(catalog).expanduser(),
@@ -89,15 +88,6 @@ def read_ipd(
     )
     frame, roles, choices = _assembled(path, request, {"control": control, "event_value": event_value})
     return IPD(frame, **vars(roles), family=family, periods=periods, **choices)
-
-
-def _changes(recode: Mapping[str, Mapping[Any, object]]) -> dict[str, dict[str, str]]:
-    if not isinstance(recode, Mapping) or not all(isinstance(each, Mapping) for each in recode.values()):
-        raise InputError("recode= maps each column to its changes, such as recode={'sex': {'M': 'male'}}.")
-    return {
-        name: {label_key(old): "NaN" if new is None else label_of(new) for old, new in changes.items()}
-        for name, changes in recode.items()
-    }
 
 
 def _assembled(

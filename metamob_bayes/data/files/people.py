@@ -13,7 +13,7 @@ import pandas as pd
 from metamob_bayes.data.coding import Coding
 from metamob_bayes.data.columns import as_names, unknown_column
 from metamob_bayes.data.files.fields import Field, fields_of
-from metamob_bayes.data.files.request import Request, label_key
+from metamob_bayes.data.files.request import Request, changes_of, label_key
 from metamob_bayes.data.files.sources import (
     OnePath,
     files_by_name,
@@ -23,7 +23,6 @@ from metamob_bayes.data.files.sources import (
 )
 from metamob_bayes.data.files.value_labels import with_labels_applied
 from metamob_bayes.data.ipd import MAX_ROWS, too_many_rows
-from metamob_bayes.data.reading import _changes
 from metamob_bayes.data.roles import Roles
 
 _NO_ROLES = Roles("\0trial", "\0treatment", "\0outcome")
@@ -59,7 +58,7 @@ def read_people(
         numeric=[name for name, coding in codings.items() if not coding.levels],
         # A level of the model, such as "NA", is no spelling of missing.
         ordered={name: list(coding.levels) for name, coding in codings.items() if coding.levels},
-        recode=_changes(recode or {}),
+        recode=changes_of(recode or {}),
         missing=as_names(missing),
         sheets=as_names(sheet),
         catalog=None if catalog is None else Path(catalog).expanduser(),

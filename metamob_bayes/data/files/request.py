@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from metamob_bayes.data.files.layout import key_of
 from metamob_bayes.data.labels import label_of, number_in
@@ -20,6 +21,16 @@ USUAL_MISSING = frozenset(
 
 def label_key(value: object) -> str:
     return key_of(label_of(value))
+
+
+def changes_of(recode: Mapping[str, Mapping[Any, object]]) -> dict[str, dict[str, str]]:
+    """`recode=`, by the keys of the old labels."""
+    if not isinstance(recode, Mapping) or not all(isinstance(each, Mapping) for each in recode.values()):
+        raise InputError("recode= maps each column to its changes, such as recode={'sex': {'M': 'male'}}.")
+    return {
+        name: {label_key(old): "NaN" if new is None else label_of(new) for old, new in changes.items()}
+        for name, changes in recode.items()
+    }
 
 
 @dataclass(frozen=True)
