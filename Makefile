@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+NOTEBOOKS ?= notebooks/*.ipynb
 
-.PHONY: demo test lint pytest benchmark
+.PHONY: demo test lint pytest benchmark notebooks
 
 demo: $(VENV)/.ready
 	"$(BIN)/metamob-bayes" demo --out demo-report --overwrite
@@ -21,6 +22,11 @@ pytest: $(VENV)/.ready-dev
 benchmark: $(VENV)/.ready
 	"$(BIN)/python" -m benchmarks.table $(ARGS)
 
+# Progress bars stay out of the saved outputs. Only tqdm's console bar heeds TQDM_DISABLE, and QT_API selects it.
+notebooks: $(VENV)/.ready-notebooks
+	TQDM_DISABLE=1 QT_API= "$(BIN)/python" -m nbconvert --execute --inplace --coalesce-streams \
+		--ExecutePreprocessor.record_timing=False $(NOTEBOOKS)
+
 # The stamp is written last, so an interrupted setup runs again. It starts from nothing only where the
 # folder is marked as this rule's own unfinished work: an environment that you supply is never deleted.
 $(VENV)/.ready: pyproject.toml
@@ -35,6 +41,6 @@ $(VENV)/.ready: pyproject.toml
 	@rm -f "$(VENV)/.unfinished"
 	@touch "$@"
 
-$(VENV)/.ready-dev: $(VENV)/.ready
-	"$(BIN)/python" -m pip install --quiet --editable ".[dev]"
+$(VENV)/.ready-dev $(VENV)/.ready-notebooks: $(VENV)/.ready-%: $(VENV)/.ready
+	"$(BIN)/python" -m pip install --quiet --editable ".[$*]"
 	@touch "$@"

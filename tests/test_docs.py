@@ -38,15 +38,19 @@ def test_examples_run(page, tmp_path, monkeypatch):
         exec(compile(source, str(page), "exec"), namespace)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_relative_links_resolve(page):
+def broken_links(page, prose):
     broken = []
-    for link in re.findall(r"\]\((?![a-z]+:)([^)\s]+)\)", prose_of(page)):
+    for link in re.findall(r"\]\((?![a-z]+:)([^)\s]+)\)", prose):
         path, _, anchor = link.partition("#")
         target = page.parent / path if path else page
         if not target.exists() or (anchor and anchor not in anchors_of(target)):
             broken.append(link)
-    assert not broken
+    return broken
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_relative_links_resolve(page):
+    assert not broken_links(page, prose_of(page))
 
 
 def test_the_api_page_names_everything_public():
