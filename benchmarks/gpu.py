@@ -1,137 +1,129 @@
-"""The same kernels on a GPU and on the CPU: single fits through the public API, and batches by `vmap`."""
+"""The GPU's checks and targets, beside the CPU. Without a GPU, it checks that every kernel lowers for one."""
 
 import argparse
 import functools
-import importlib
+import tempfile
 import time
-from unittest import mock
+from pathlib import Path
 
 import jax
 import numpy as np
 
 import metamob_bayes as mb
-from benchmarks import datasets
-from benchmarks.fits import fit_mixed, grow_tree
-from benchmarks.tables import print_heading, print_table
+from benchmarks import datasets, lowering, paper_grid
+from benchmarks.fits import fit_effects, fit_mixed, grow_tree
+from benchmarks.options import select
+from benchmarks.tables import duration, figure, print_heading, print_table, verdict
+from metamob_bayes.numerics.devices import find_device
+from metamob_bayes.numerics.stacks import Each, run_stacked
+from metamob_bayes.workflows.study.plan import settings_of
 
-DISTINCT = 64
-"""A batch repeats this many simulated data sets."""
-
-
-def seconds(call):
-    """The first call, which compiles, and the quicker of the next two."""
-    times = []
-    for _ in range(3):
-        start = time.perf_counter()
-        result = jax.block_until_ready(call())
-        times.append(time.perf_counter() - start)
-    return times[0], min(times[1:]), result
+AGREEMENT = 1e-8
 
 
-def single(label, fit, table):
-    (_, on_cpu, ours), (first, on_gpu, theirs) = (
-        seconds(functools.partial(fit, device=device)) for device in ("cpu", "gpu")
+def side_by_side(label, work, fits=1, least_rate=None):
+    """`work(device=)` gives numbers. Its first call compiles, and its second is timed."""
+    times, found = {}, {}
+    for device in ("cpu", "gpu"):
+        for call in ("first", "warm"):
+            start = time.perf_counter()
+            found[device] = np.asarray(work(device=device), float)
+            times[device, call] = time.perf_counter() - start
+    alike = (
+        found["cpu"].shape == found["gpu"].shape and (np.isnan(found["cpu"]) == np.isnan(found["gpu"])).all()
     )
-    numbers = [getattr(result, table).select_dtypes("number").to_numpy(float) for result in (ours, theirs)]
+    difference = np.nanmax(np.abs(found["cpu"] - found["gpu"])) if alike else np.inf
+    rate = fits / times["gpu", "warm"]
     return {
-        "Single fit": label,
-        "CPU, ms": f"{1e3 * on_cpu:,.1f}",
-        "GPU, ms": f"{1e3 * on_gpu:,.1f}",
-        "GPU's first call, s": f"{first:.0f}",
-        "Largest difference": f"{np.nanmax(np.abs(numbers[0] - numbers[1])):.0e}",
+        "Job": label,
+        "CPU": duration(times["cpu", "warm"]),
+        "GPU": duration(times["gpu", "warm"]),
+        "GPU, first call": duration(times["gpu", "first"]),
+        "GPU wins": "yes" if times["gpu", "warm"] < times["cpu", "warm"] else "no",
+        "GPU, fits a second": figure(rate)
+        + (f" ({verdict(figure(least_rate), rate >= least_rate)})" if least_rate else ""),
+        "Largest difference": f"{difference:.0e} ({verdict(AGREEMENT, difference <= AGREEMENT)})",
     }
 
 
-def kernel_calls(module, fit, frames):
-    """What the public function asks of the engine for each frame, what it gets, and its time for one."""
-    module, calls = importlib.import_module(f"metamob_bayes.models.{module}"), []
-
-    def recording(*arguments, run=module.run, **options):
-        calls.append((arguments, run(*arguments, **options)))
-        return calls[-1][1]
-
-    fit(frames[0])
-    start = time.perf_counter()
-    with mock.patch.object(module, "run", recording):
-        for frame in frames:
-            fit(frame)
-    return calls, (time.perf_counter() - start) / len(frames)
-
-
-def batch(label, module, fit, frames, size):
-    calls, on_cpu = kernel_calls(module, fit, frames)
-    kernel, settings, *arrays = calls[0][0]
-    columns = list(zip(*(jax.tree.leaves(arguments[2:]) for arguments, _ in calls), strict=True))
-    varies = [any(not np.array_equal(value, column[0]) for value in column) for column in columns]
-
-    def estimate(result):
-        return getattr(result, "estimates", result).estimate
-
-    def one(*leaves):
-        result = kernel(settings, *jax.tree.unflatten(jax.tree.structure(arrays), leaves))
-        found = getattr(result, "estimates", result)
-        return estimate(result), found.se, found.interval, found.status
-
-    with jax.enable_x64(True):
-        repeats = np.arange(size) % len(frames)
-        leaves = [
-            jax.numpy.asarray(np.stack(column))[repeats] if vary else column[0]
-            for column, vary in zip(columns, varies, strict=True)
-        ]
-        mapped = jax.jit(jax.vmap(one, [0 if vary else None for vary in varies]))
-        first, on_gpu, results = seconds(lambda: mapped(*leaves))
-    difference = np.abs(
-        np.asarray(results[0])[: len(frames)] - [estimate(result) for _, result in calls]
-    ).max()
-    return {
-        "Batch": f"{size:,} {label}",
-        "CPU, one at a time, a second": f"{1 / on_cpu:,.0f}",
-        "GPU, a second": f"{size / on_gpu:,.0f}",
-        "GPU's first call, s": f"{first:.0f}",
-        "Largest difference": f"{difference:.0e}",
-    }
-
-
-def simulated(scenario, **settings):
-    return [mb.simulate(scenario, seed=seed, **settings) for seed in range(DISTINCT)]
-
-
-def singles():
-    wide = {"moderators": [f"x{number}" for number in range(1, 21)], "baseline": "random"}
-    large = mb.simulate("a", n=200_000, trials=30, covariates=20)
-    yield single("Tree, 1,000 rows", functools.partial(grow_tree, datasets.reference("tree_a")), "subgroups")
-    for label, frame in (("1,500", datasets.reference("effect")), ("200,000", large)):
-        yield single(
-            f"MPL, 42 terms, {label} rows", functools.partial(fit_mixed, frame, **wide), "coefficients"
+def singles(share):
+    frame = datasets.reference("tree_a")
+    yield side_by_side(
+        "A tree, 1,000 rows", lambda device: grow_tree(frame, device=device).subgroups.iloc[:, 1:]
+    )
+    for rows in (int(share * size) + 1000 for size in (1000, 19_000, 199_000, 1_999_000)):
+        fit = functools.partial(fit_effects, datasets.sparse_effects(rows))
+        yield side_by_side(
+            f"MPL, 42 terms, {rows:,} rows", lambda device, fit=fit: fit(device=device).coefficients
         )
 
 
-def batches():
-    yield batch("MPL fits, 3 trials of 300", "mixed", fit_mixed, simulated("null", n=900, trials=3), 32_768)
-    boost = functools.partial(
-        fit_mixed, moderators=[f"x{number}" for number in range(1, 21)], baseline="random", method="boosting"
-    )
-    yield batch(
-        "runs of 500 boosting steps, 42 terms",
-        "mixed",
-        boost,
-        simulated("a", n=1500, trials=6, covariates=20),
-        4096,
-    )
-    yield batch("trees, Sim A, 500 rows", "metamob", grow_tree, simulated("a", n=500), 8192)
+def studies(share):
+    """Scores are equal only if the trees are."""
+    grid = paper_grid.grids() if share == 1 else {"n": 200, "scenario": ["null", "a"]}
+
+    def scores(runs, device):
+        study = mb.simulation_study(grid, paper_grid.METHODS, runs, device=device)
+        return study.runs.loc[:, "split":"failed"]
+
+    for runs in (2, 8, 32):
+        trees = runs * len(paper_grid.METHODS) * len(settings_of(grid))
+        yield side_by_side(f"The paper's grid, {trees:,} trees", functools.partial(scores, runs), trees, 3000)
+
+
+def bootstraps(share):
+    frame = datasets.with_holes(datasets.reference("effect"))
+    names, ipd = datasets.covariate_names(frame), mb.IPD(frame, trial="trial", treatment="treat", outcome="y")
+    for imputations in (2 + int(share * 8), 2 + int(share * 98)):
+        fit, replicates = (
+            mb.effect_model(mb.impute(ipd, names, imputations), names, "boosting"),
+            2 + int(share * 98),
+        )
+        yield side_by_side(
+            f"Bootstrap of boosting, {imputations} x {replicates}",
+            lambda device, fit=fit, count=replicates: mb.bootstrap(fit, count, device=device).intervals,
+            imputations * replicates,
+            10_000 / 3,
+        )
+
+
+def few_trials(share):
+    """The engine's fits with their intervals. The outcomes are drawn beforehand, and their transfer is timed."""
+    frame = mb.simulate("null", n=900, trials=3)
+    (call,) = lowering.calls_of(lambda: fit_mixed(frame))
+    prior, rows = call.arrays
+    for count in (2 + int(share * size) for size in (254, 4094, 65_534)):
+        outcomes = Each(rows.outcome + np.random.default_rng(0).normal(size=(count, len(rows.outcome))))
+
+        def intervals(device, outcomes=outcomes, count=count):
+            arrays = prior, rows._replace(outcome=outcomes)
+            return run_stacked(
+                call.function, call.settings, *arrays, count=count, device=find_device(device)
+            ).interval
+
+        yield side_by_side(f"{count:,} MPL fits, 3 trials of 300", intervals, count, 100_000)
+
+
+PARTS = {part.__name__: part for part in (studies, bootstraps, few_trials, singles)}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=["singles", "batches"])
-    only = parser.parse_args().only
-    if jax.default_backend() != "gpu":
-        print("Skipped: JAX finds no GPU.")
-        return
-    print_heading(f"GPU: {jax.devices()[0].device_kind}")
-    for rows in (singles, batches):
-        if only in (None, rows.__name__):
-            print_table(rows())
+    parser.add_argument("--only", help=f"some of lowering, {', '.join(PARTS)}")
+    parser.add_argument(
+        "--share", type=float, default=1, help="of the full sizes, for a quick look (default 1)"
+    )
+    arguments = parser.parse_args()
+    has_gpu = jax.default_backend() == "gpu"
+    print_heading(f"GPU: {jax.devices()[0].device_kind if has_gpu else 'none'}")
+    for name in select(parser, arguments.only, [*PARTS, "lowering"]):
+        if name == "lowering":
+            with tempfile.TemporaryDirectory() as folder:
+                print_table(lowering.rows(Path(folder)), name)
+        elif has_gpu:
+            print_table(PARTS[name](arguments.share), name)
+        else:
+            print(f"Skipped {name}: JAX finds no GPU.\n")
 
 
 if __name__ == "__main__":

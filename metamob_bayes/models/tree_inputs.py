@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from metamob_bayes.data import Coding, Sample
+from metamob_bayes.data.columns import Floats
 from metamob_bayes.engine.rows import Rows, Structure
 from metamob_bayes.engine.trees.inputs import Limits, Moderators, Search
 from metamob_bayes.models.arrays import row_capacity
@@ -56,19 +57,20 @@ def moderator_codings(sample: Sample, options: Mapping[str, Any]) -> list[Coding
 
 
 def moderator_arrays(sample: Sample, codings: list[Coding], test: str) -> Moderators:
-    values = np.array([sample.values[coding.name] for coding in codings])
-    missing = np.isnan(values)
-    values[missing] = np.inf
+    capacity, count, rows = bucket(len(codings), 32), len(codings), len(sample.trial)
+    table = padded(np.zeros((0, 0)), capacity, row_capacity(rows), fill=np.inf)
+    order, values = padded(np.zeros((0, 0), np.int32), *table.shape), table[:count, :rows]
+    for position, coding in enumerate(codings):
+        np.fmin(sample.values[coding.name], np.inf, out=values[position])
+        order[position, :rows] = np.argsort(values[position])
     if test == "classic":
         untrimmed = np.array([coding.kind == "categorical" for coding in codings])
     else:
-        ascending = np.sort(values, axis=1)
-        untrimmed = (ascending[:, 1:] > ascending[:, :-1]).sum(1) - missing.any(1) < FEW_VALUES
-    capacity, (count, rows) = bucket(len(codings), 32), values.shape
+        untrimmed = np.array([_has_few_values(column) for column in values])
     arrays: Any = (
-        padded(values, capacity, row_capacity(rows), fill=np.inf),
-        padded(np.argsort(values, axis=1).astype(np.int32), capacity, row_capacity(rows)),
-        padded((rows - missing.sum(1)).astype(np.int32), capacity),
+        table,
+        order,
+        padded(np.isfinite(values).sum(1, dtype=np.int32), capacity),
         padded(
             np.array([len(coding.levels) * is_unordered(coding) for coding in codings], np.int32), capacity
         ),
@@ -77,3 +79,10 @@ def moderator_arrays(sample: Sample, codings: list[Coding], test: str) -> Modera
         np.int32(rows),
     )
     return Moderators(*arrays)
+
+
+def _has_few_values(column: Floats) -> bool:
+    # The first rows nearly always settle it, which spares a sort of them all.
+    return all(
+        np.isfinite(np.unique(part)).sum() <= FEW_VALUES for part in (column[: 8 * FEW_VALUES], column)
+    )
