@@ -26,7 +26,7 @@ def analyses(data):
     mb.metamob(ipd, names)
     mb.effect_model(ipd, names, "boosting")
     mb.effect_model(ipd, names, "lasso", steps=20)
-    mb.posterior(fit, chains=1, draws=100).idata  # noqa: B018
+    mb.posterior(fit, chains=2).idata  # noqa: B018
     if data.case.family == "gaussian":
         mb.effect_model(ipd, names, "lasso", steps=20, tuning="leave-trials-out", refit_selected=True)
         mb.posterior(fit, method="variational")

@@ -11,7 +11,15 @@ import numpy as np
 import pandas as pd
 
 from metamob_bayes.data.columns import Floats, column_of, listing
-from metamob_bayes.data.labels import MAX_LEVELS, Cells, cells_of, is_ordered, labels_of, match_labels
+from metamob_bayes.data.labels import (
+    MAX_LEVELS,
+    Cells,
+    cells_of,
+    is_ordered,
+    label_of,
+    labels_of,
+    match_labels,
+)
 from metamob_bayes.data.numeric import (
     dates_error,
     is_mostly_numbers,
@@ -55,6 +63,11 @@ def learn_coding(name: str, column: pd.Series) -> tuple[Coding, Floats]:
         _refuse_disguised_text(cells)
     ordered = is_ordered(column)
     labels = labels_of(cells, MAX_LEVELS, _ID_ADVICE, keep_order=ordered)
+    if len(labels.levels) == 1 and len(spellings := sorted(set(map(label_of, cells.values)) - {""})) > 1:
+        raise InputError(
+            f"Column {name!r} has only {listing(spellings)}, which differ only in case and would count as one "
+            "label. If they are different groups, as genotypes are, rename them. Otherwise leave the column out."
+        )
     observed = np.count_nonzero(labels.codes >= 0)
     if not ordered and len(labels.levels) > max(10, 0.8 * observed):
         raise InputError(

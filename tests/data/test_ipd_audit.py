@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
+from metamob_bayes import InputError, mixed_model
 from metamob_bayes.data import IPD
 
 ROLES = {"trial": "trial", "treatment": "treat", "outcome": "y"}
@@ -124,9 +125,11 @@ def test_a_trial_of_two_is_flagged(frame):
 
 
 def test_labels_that_differ_only_in_case_are_flagged_and_kept_as_written(frame):
-    frame["genotype"] = np.resize(["AA", "Aa", "aa"], len(frame))
+    frame["genotype"] = np.resize(["AA", "Aa", "aa", "untested"], len(frame))
     frame.loc[0, "trial"] = "A"
     assert findings(frame) == {("merged-labels", "genotype", ()), ("merged-labels", "trial", ())}
     ipd = IPD(frame, **ROLES)
     assert "'AA', 'Aa', 'aa'" in repr(ipd.audit())
     pd.testing.assert_frame_equal(ipd.frame, frame)
+    with pytest.raises(InputError, match="only 'AA', 'Aa', 'aa', which differ only in case"):
+        mixed_model(IPD(frame.replace("untested", None), **ROLES), ["genotype"])
