@@ -22,9 +22,9 @@ pytest: $(VENV)/.ready-dev
 benchmark: $(VENV)/.ready
 	"$(BIN)/python" -m benchmarks.table $(ARGS)
 
-# Progress bars stay out of the saved outputs. Only tqdm's console bar heeds TQDM_DISABLE, and QT_API selects it.
+# Progress bars stay out of the saved outputs.
 notebooks: $(VENV)/.ready-notebooks
-	TQDM_DISABLE=1 QT_API= "$(BIN)/python" -m nbconvert --execute --inplace --coalesce-streams \
+	TQDM_DISABLE=1 "$(BIN)/python" -m nbconvert --execute --inplace --coalesce-streams \
 		--ExecutePreprocessor.record_timing=False $(NOTEBOOKS)
 
 # The stamp is written last, so an interrupted setup runs again. It starts from nothing only where the

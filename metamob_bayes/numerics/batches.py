@@ -86,7 +86,7 @@ def run_replicates(
         for index in range(count):
             keep(index, _unless_stopped(task, index, outer))
         return results
-    from tqdm.auto import tqdm  # Slow to import, and single fits do without it.
+    from tqdm import tqdm  # Slow to import, and single fits do without it.
 
     with tqdm(total=count, desc=label, delay=_QUIET_SECONDS, mininterval=0.5, leave=False) as bar:
 
