@@ -59,6 +59,12 @@ def learn_arms(column: pd.Series, control: object) -> tuple[Arms, Floats]:
 def _control_position(name: str, levels: tuple[str, ...], control: object) -> int:
     if control is not None:
         (position,) = positions([control], levels)
+        if position is None and pd.api.types.is_list_like(control):
+            raise InputError(
+                f"control= takes one label, not a {type(control).__name__}. Column {name!r} has the arms "
+                f"{listing(levels)}. To pool control arms, first give them one label, with "
+                f"frame.replace({{{name!r}: {{old: new}}}}) or recode= of read_ipd."
+            )
         if position is None:
             raise InputError(
                 f"control={label_of(control)!r} is not an arm in column {name!r}. "

@@ -123,6 +123,7 @@ def test_times_are_grouped_into_periods():
         ({"treat": [0, 1, 2]}, {}, "3 arms.*merge"),
         ({"treat": [1]}, {}, "only one arm"),
         ({}, {"control": "placebo"}, "'placebo' is not an arm"),
+        ({"treat": list("abc")}, {"control": ["a", "b"]}, "one label, not a list.*pool control arms"),
         ({"y": [1, 2]}, {}, 'event_value=.*family="gaussian"'),
         ({"y": [0, 1]}, {"event_value": "dead"}, "'dead' does not occur"),
         ({"y": [0, 1, 2]}, {"family": "binomial"}, "3 values"),

@@ -36,6 +36,13 @@ def with_column(values, separator=","):
     return "\n".join(f"{line}{separator}{value}" for line, value in zip(lines, ["x", *values], strict=True))
 
 
+def test_control_arms_are_pooled_by_recoding_and_not_by_a_list(read):
+    text = CLEAN.replace("\n1,None", "\n1,Waiting")
+    with pytest.raises(InputError, match=r"one label, not a list.*recode="):
+        read(text, control=["None", "Waiting"])
+    assert read(text, recode={"arm": {"Waiting": "None"}}).arms.treated == "CBT"
+
+
 def test_labels_are_kept_as_written(read):
     sample = select(read(CLEAN), optional=["age", "drug"])
     assert sample.trials.levels == ("01", "1")
