@@ -78,6 +78,12 @@ def r_hats(traces: Mapping[str, Floats]) -> pd.Series:
     return pd.Series(found, dtype=float, name="r_hat").rename_axis("column")
 
 
+def highest_r_hat(m: int, cycles: int) -> float:
+    """`SLOW_MIXING`, and a margin for chance that follows the degrees of freedom of the variance within chains."""
+    draws = cycles - int(_WARM_UP * cycles)
+    return SLOW_MIXING + 10 / ((m - 1) * (draws - 1))
+
+
 def _r_hat(trace: Floats) -> float:
     """Gelman and Rubin's, with one more variance for the drift that all chains share."""
     kept = trace[:, int(_WARM_UP * trace.shape[1]) :]

@@ -1,7 +1,7 @@
 """The summary of multiple imputations."""
 
 from metamob_bayes.data import Imputations
-from metamob_bayes.data.imputation_checks import SLOW_MIXING, rows_not_imputed
+from metamob_bayes.data.imputation_checks import SLOW_MIXING, highest_r_hat, rows_not_imputed
 from metamob_bayes.display import summary_of
 from metamob_bayes.report.formatting import (
     count,
@@ -55,13 +55,19 @@ def _mixing(imputations: Imputations) -> list[str]:
     r_hat = imputations.r_hat
     if r_hat.isna().any():
         return ["There are too few cycles to check that the chains mix. Use cycles=10 or more."]
-    # The margin allows for chance, when there are few chains.
-    slow = r_hat[r_hat > SLOW_MIXING + 0.5 / len(imputations) ** 0.5].sort_values(ascending=False)
+    m, cycles = len(imputations), imputations._options["cycles"]
+    slow = r_hat[r_hat > highest_r_hat(m, cycles)].sort_values(ascending=False)
+    if slow.empty and r_hat.max() > SLOW_MIXING:
+        doubt = (
+            f"The largest R-hat is {r_hat.max():.2f}, which chance can explain with {m} imputations of {cycles} "
+            "cycles. More of either would tell whether the chains mix."
+        )
+        return [doubt]
     if slow.empty:
         return [f"No column mixes slowly: the largest R-hat is {r_hat.max():.2f}."]
     names = some([f"{name} (R-hat {value:.2f})" for name, value in slow.items()])
     advice = (
-        f"Use more cycles, such as cycles={4 * imputations._options['cycles']}. If columns nearly determine "
+        f"Use more cycles, such as cycles={4 * cycles}. If columns nearly determine "
         "each other, as a total and its items do, leave one of them out."
     )
     return [f"Slow mixing: {names}. {advice}"]

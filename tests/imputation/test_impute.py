@@ -1,5 +1,7 @@
 """Chained equations on known truths. Most tests have at most 7 terms, and so share one compiled program."""
 
+import dataclasses
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,7 @@ from trials import four_trials, ipd_of
 
 import metamob_bayes as mb
 from metamob_bayes.data import select
+from metamob_bayes.data.imputation_checks import highest_r_hat, r_hats
 
 
 def linear_trials(seed=0, size=240):
@@ -165,6 +168,16 @@ def test_two_nearly_equal_scores_stay_so_and_their_slow_mixing_is_reported():
     assert interaction(completed) == pytest.approx(interaction(frame), abs=0.2)
     assert "Slow mixing: " in repr(imputed)
     assert imputed.r_hat.min() > 3
+
+
+def test_chance_alone_seldom_passes_for_slow_mixing():
+    imputed, rng = mb.impute(ipd_of(holed(linear_trials(), x=0.2)), ["x"], m=2), np.random.default_rng(0)
+    for m, cycles in [(2, 10), (3, 10), (3, 5), (10, 10)]:
+        independent = r_hats({str(column): rng.normal(size=(m, cycles, 2)) for column in range(500)})
+        assert (independent > highest_r_hat(m, cycles)).mean() < 0.025
+    noise, apart = rng.normal(size=(2, 10, 2)), np.array([-1, 1])[:, None, None]
+    assert "chance can explain" in repr(dataclasses.replace(imputed, _traces={"x": noise + 0.8 * apart}))
+    assert "Slow mixing" in repr(dataclasses.replace(imputed, _traces={"x": noise + 5 * apart}))
 
 
 def test_a_total_follows_its_items_even_in_a_trial_without_it():
