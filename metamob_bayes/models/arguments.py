@@ -56,6 +56,27 @@ def require_period_end(time: float, ends: Sequence[float]) -> None:
         raise InputError(f"time={time!r} {way}.")
 
 
+def require_scale(scale: str, has_ratio: bool) -> None:
+    require_choice("scale", scale, ("link", "standardized", "difference", *("ratio",) * has_ratio))
+
+
+def require_threshold(
+    threshold: float, scale: str | None, *, is_risk: bool, fixed_scale: bool = False
+) -> None:
+    """Refuse one that no effect on that scale can reach."""
+    if scale == "ratio" and threshold <= 0:
+        raise InputError(
+            f"threshold={threshold:g} is no ratio. Give one above 0, where 1 is no effect, or change scale=."
+        )
+    if scale == "difference" and is_risk and abs(threshold) >= 1:
+        raise InputError(
+            f"threshold={threshold:g} is no difference in risk, which lies between -1 and 1. For percentage points, "
+            f"give {threshold / 100:g}."
+            + " For a ratio or its log, use scale='ratio' or scale='link'."
+            * (not fixed_scale)
+        )
+
+
 def assumed_sign(threshold: float, neutral: float) -> int:
     """Where `better` was left out. Lower is then better, unless the threshold casts doubt on that."""
     if threshold > neutral:

@@ -3,7 +3,6 @@
 import copy
 import functools
 import operator
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Self
@@ -17,7 +16,7 @@ from metamob_bayes.errors import InputError
 from metamob_bayes.models.arguments import require_choice
 from metamob_bayes.models.completed import completed_sample, completed_samples
 from metamob_bayes.models.design import codings_of
-from metamob_bayes.models.extremes import Extent
+from metamob_bayes.models.extremes import Extent, warn_of_extremes
 from metamob_bayes.models.filling import DRAWS, CovariateModel, learn_covariates
 from metamob_bayes.models.fitting import Fitted
 from metamob_bayes.models.pool import Pool
@@ -109,19 +108,9 @@ class OfPeople:
         for coding in strict:
             advice = "A prediction needs this value: fill it in, or leave the row out."
             refuse_cells(frame[coding.name], np.isnan(values[coding.name]), advice)
-        self._warn_of_extremes(frame, values)
+        warn_of_extremes(self._extents, values, frame.index)
         trial = values[trials.name].astype(np.intp) if target == "trial" else None
         return Cases(self._places(values, len(frame)), values, offset, trial)
-
-    def _warn_of_extremes(self, frame: pd.DataFrame, values: Mapping[str, Floats]) -> None:
-        for name, extent in self._extents.items():
-            if name in values and (far := extent.excludes(values[name])).any():
-                row = int(far.argmax())
-                warnings.warn(
-                    f"Extrapolation: column {name!r} has {values[name][row]:g} at index {frame.index[row]}, "
-                    f"{extent}. Check its units. If it is a code for a missing value, make it missing.",
-                    stacklevel=1,
-                )
 
     def _averaged(
         self,

@@ -11,7 +11,7 @@ from metamob_bayes.data import Imputations, offset_of
 from metamob_bayes.data.columns import Floats, column_of, shortened
 from metamob_bayes.errors import InputError
 from metamob_bayes.families import Family
-from metamob_bayes.models.arguments import require_choice, require_period_end
+from metamob_bayes.models.arguments import require_period_end, require_scale
 from metamob_bayes.models.design import codings_of
 from metamob_bayes.models.people import OfPeople
 from metamob_bayes.models.predictor import Cases, Indices, Predictor
@@ -68,9 +68,7 @@ class Predicting(OfPeople):
                 "ratio" is an odds, rate or hazard ratio. "difference" is treated less control in `predict`.
         """
         family = self._specification.structure.family
-        has_ratio = isinstance(family, Family) and family.mean is not None
-        require_choice("scale", scale, ("link", "standardized", "difference", *("ratio",) * has_ratio))
-        self._period_at(time)
+        self._require_effect(scale, time)
         if scale == "difference" and family.mean is not None:
             control, treated = (
                 self.predict(new, treated=arm, target=target, time=time) for arm in (False, True)
@@ -98,6 +96,11 @@ class Predicting(OfPeople):
     def horizon(self) -> float | None:
         """For survival, the time at which risks are given: the last that a fifth of the people approach."""
         return self.ipd.period_ends[self._specification.horizon - 1] if self.ipd.period_ends else None
+
+    def _require_effect(self, scale: str, time: float | None) -> None:
+        family = self._specification.structure.family
+        require_scale(scale, isinstance(family, Family) and family.mean is not None)
+        self._period_at(time)
 
     def _index(self, new: object) -> pd.Index:
         return self._frame(new.incomplete if isinstance(new, Imputations) else new).index

@@ -43,7 +43,8 @@ def test_effects_are_right_out_of_bag_and_for_new_people(frame, fitted):
     )
     assert np.std(frame["y"] - fitted.predict(target="trial")) < 1.25
     assert fitted.predict_effect(new.iloc[7]) == pytest.approx(fitted.predict_effect(new)[7])
-    assert np.isfinite(fitted.predict_effect({"x": None, "z": 1e9, "group": None})).all()
+    with pytest.warns(UserWarning, match="Extrapolation: column 'z'"):
+        assert np.isfinite(fitted.predict_effect({"x": None, "z": 1e9, "group": None})).all()
 
 
 def test_partial_dependence_shows_the_step(fitted):

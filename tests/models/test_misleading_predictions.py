@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from commands import run_command
+from saving.saved_kinds import FIXTURES
 from trials import four_trials, ipd_of
 
 import metamob_bayes as mb
@@ -34,6 +35,21 @@ def test_a_far_value_is_named_by_the_fit_and_by_its_file(fit, tmp_path, value):
 def test_a_code_for_missing_is_named_on_its_way_down_a_tree(frame):
     with pytest.warns(UserWarning, match="column 'x' has 999"):
         mb.metamob(ipd_of(frame), ["x"]).apply({"x": 999})
+
+
+@pytest.mark.parametrize("kind", ["forest", "forest-pooled"])
+def test_a_forest_checks_values_against_its_ranges(kind, tmp_path):
+    file, new = FIXTURES / f"{kind}.metamob", pd.DataFrame({"x": [5, None], "z": -5, "group": "a"})
+    with warnings.catch_warnings(action="error"):
+        mb.load(file).predict_effect(new)
+    for value in (999, -9, 40):
+        with pytest.warns(UserWarning, match=f"column 'z' has {value} at index 1"):
+            mb.load(file).predict_effect(new.assign(z=[0, value]))
+    new.assign(z=999).to_csv(tmp_path / "new.csv", index=False)
+    code, output, errors = run_command("predict", file, tmp_path / "new.csv")
+    assert code
+    assert not output
+    assert "--extrapolate" in errors
 
 
 def test_a_rare_value_that_was_fitted_is_no_extreme(fit, frame, tmp_path):

@@ -199,6 +199,6 @@ def test_effects_that_vary_leave_the_control_risk_alone():
     assert post.prob_benefit({"any": 0}, 0.8, scale="ratio").name == "P(odds ratio < 0.8)"
     with pytest.raises(mb.InputError, match="Say which"):
         post.prob_benefit(threshold=0.8)
-    with pytest.raises(mb.InputError, match=r"use -0\.05"):
+    with pytest.raises(mb.InputError, match=r"give -0\.05"):
         post.prob_benefit(threshold=-5, scale="difference")
     pd.testing.assert_frame_equal(copy.deepcopy(post).coefficients, post.coefficients)

@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from metamob_bayes.data import IPD, Coding, Imputations, Sample
 from metamob_bayes.data.columns import Floats
-from metamob_bayes.display import plot_of, summary_of
+from metamob_bayes.display import Displayed
 from metamob_bayes.models.completed import completed_sample, observed_part
 from metamob_bayes.models.forests.fitting import Stand, one_row_each
 
@@ -18,7 +17,7 @@ _PEOPLE = 400
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class PartialDependence:
+class PartialDependence(Displayed):
     """The result of `Forest.partial_dependence`."""
 
     coding: Coding
@@ -30,13 +29,6 @@ class PartialDependence:
     def table(self) -> pd.DataFrame:
         """A row per value: the average `effect` on the link scale, and the expected outcome in each arm."""
         return self._table.copy()
-
-    def plot(self, ax: Any = None) -> Any:
-        """Draw the effect on matplotlib axes, which are returned."""
-        return plot_of(self, ax)
-
-    def __repr__(self) -> str:
-        return summary_of(self)
 
 
 def partial_dependence(

@@ -9,9 +9,10 @@ import pandas as pd
 
 from metamob_bayes.data import IPD, Imputations, LeftOut, Sample, as_frame
 from metamob_bayes.data.columns import Floats
-from metamob_bayes.display import plot_of, summary_of
+from metamob_bayes.display import Displayed
 from metamob_bayes.errors import InputError
 from metamob_bayes.models.arguments import require_choice, require_number
+from metamob_bayes.models.extremes import Range, warn_of_extremes
 from metamob_bayes.models.forests.dependence import PartialDependence, partial_dependence
 from metamob_bayes.models.forests.fitting import Stand
 from metamob_bayes.models.mixed import MixedModel
@@ -20,8 +21,8 @@ from metamob_bayes.models.rubin import average
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Forest:
-    """The result of `forest`."""
+class Forest(Displayed):
+    """The result of `forest`. Its plot is of the importances."""
 
     ipd: IPD
     imputations: Imputations | None
@@ -145,12 +146,15 @@ class Forest:
     def ratio_name(self) -> str | None:
         return self._stands[0].model.ratio_name
 
-    def plot(self, ax: Any = None) -> Any:
-        """Draw the importances on matplotlib axes, which are returned."""
-        return plot_of(self, ax)
-
-    def __repr__(self) -> str:
-        return summary_of(self)
+    @property
+    def _extents(self) -> dict[str, Range]:
+        """Of each numeric moderator, against which new people's values are checked."""
+        ranges = np.array([stand.linear.ranges for stand in self._stands])
+        return {
+            name: Range(float(ranges[:, at, 0].min()), float(ranges[:, at, 1].max()))
+            for at, name in enumerate(self._names)
+            if self._sample.codings[name].kind == "numeric"
+        }
 
     def _frame(self, new: object) -> pd.DataFrame:
         return self.ipd.frame[self._sample.kept] if new is None else as_frame(new)
@@ -163,6 +167,7 @@ class Forest:
             if isinstance(new, Imputations) or index == 0:
                 frame = self._frame(new[index % len(new)] if isinstance(new, Imputations) else new)
                 values = np.array([self._sample.codings[name].encode(frame) for name in self._names])
+                warn_of_extremes(self._extents, dict(zip(self._names, values, strict=True)), frame.index)
             stand = stands[index % len(stands)]
             scores = stand.out_of_bag if new is None else stand.scores(values)
             total = total + compute(stand.model, frame.assign(**scores))

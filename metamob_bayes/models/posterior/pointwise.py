@@ -8,6 +8,7 @@ import numpy as np
 from metamob_bayes.data.columns import Floats
 from metamob_bayes.engine.posterior.expansion import row_log_likelihood
 from metamob_bayes.families import Family
+from metamob_bayes.models.eligibility import scorable
 from metamob_bayes.models.posterior.draws import Draws
 from metamob_bayes.models.posterior.regression import Terms
 from metamob_bayes.models.posterior.run import design_of
@@ -31,8 +32,7 @@ class Pointwise(NamedTuple):
 
 def pointwise_at(fit: Model, draws: Draws, which: Indices, random: np.random.Generator) -> Pointwise:
     """An imputed outcome is no observation. Each draw sees the covariates of its own imputation."""
-    draws, outcome = draws.part(which), fit.ipd._coded.outcome
-    observed = ~np.isnan(outcome.values + (0 if outcome.event is None else outcome.event))[fit._sample.kept]
+    draws, observed = draws.part(which), scorable(fit.ipd._coded)[fit._sample.kept]
     if fit.imputations is None:
         return _pointwise(fit, draws, observed, random)
     owner = which % len(fit.imputations)

@@ -10,8 +10,7 @@ import pandas as pd
 from metamob_bayes.data import Imputations, offset_of
 from metamob_bayes.data.columns import Floats
 from metamob_bayes.errors import InputError
-from metamob_bayes.families import Family
-from metamob_bayes.models.arguments import assumed_sign, benefit_sign, require_choice, require_number
+from metamob_bayes.models.arguments import assumed_sign, benefit_sign, require_number, require_threshold
 from metamob_bayes.models.design import Design, codings_of
 from metamob_bayes.models.posterior.draws import Draws
 from metamob_bayes.models.posterior.mixing import share_of
@@ -122,12 +121,7 @@ class PredictingByDraw:
                 f"threshold={threshold:g} could be a {ratio_name}, its log, or an absolute difference. "
                 "Say which, with scale='ratio', 'link' or 'difference'."
             )
-        if is_ratio and threshold <= 0:
-            raise InputError(f"threshold={threshold:g} is no ratio. Give one above 0, where 1 is no effect.")
-        if scale == "difference" and self.fit.ipd.family in ("binomial", "survival") and abs(threshold) >= 1:
-            raise InputError(
-                f"threshold={threshold:g} is no difference in risk. For percentage points, use {threshold / 100:g}."
-            )
+        require_threshold(threshold, scale, is_risk=self.fit.ipd.family in ("binomial", "survival"))
         sign = (
             assumed_sign(threshold, is_ratio) if better is None else benefit_sign(better, self.fit.ipd.family)
         )
@@ -145,9 +139,7 @@ class PredictingByDraw:
     def _effect_blocks(self, new: object, scale: str, target: str, time: float | None) -> Iterator[Floats]:
         """A ratio comes as its log."""
         family = self.fit._specification.structure.family
-        has_ratio = isinstance(family, Family) and family.mean is not None
-        require_choice("scale", scale, ("link", "standardized", "difference", *("ratio",) * has_ratio))
-        self.fit._period_at(time)
+        self.fit._require_effect(scale, time)
 
         def by_draw(draws: Draws, frame: pd.DataFrame) -> Floats:
             if scale == "difference" and family.mean is not None:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from metamob_bayes.data import IPD, Sample
 from metamob_bayes.data.columns import Floats
-from metamob_bayes.display import plot_of, summary_of
+from metamob_bayes.display import Displayed
 from metamob_bayes.errors import InputError
 from metamob_bayes.models.arguments import require_number
 from metamob_bayes.models.posterior.chains import Settings
@@ -30,8 +30,11 @@ _VARIATION = ("tau0", "tau1", "rho", "sigma")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Posterior(PredictingByDraw):
-    """The result of `posterior`. Estimates are means, but medians for `heterogeneity`. Intervals are central 95%."""
+class Posterior(PredictingByDraw, Displayed):
+    """The result of `posterior`. Estimates are means, but medians for `heterogeneity`. Intervals are central 95%.
+
+    Its plot is the posterior of the average effect, or of each subgroup's.
+    """
 
     prior: CovariancePrior | None
     interactions: Shrinkage | None
@@ -48,13 +51,6 @@ class Posterior(PredictingByDraw):
                 f"The posterior of {self.ipd.roles.outcome!r} is not reliable: {'; '.join(self._faults)}. {advice}.",
                 stacklevel=4,
             )
-
-    def __repr__(self) -> str:
-        return summary_of(self)
-
-    def plot(self, ax: Any = None) -> Any:
-        """Draw the posterior of the average effect, or of each subgroup's, on matplotlib axes, which are returned."""
-        return plot_of(self, ax)
 
     @property
     def ipd(self) -> IPD:

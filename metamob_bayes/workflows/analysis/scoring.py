@@ -37,7 +37,7 @@ def columns_for(fit: Any) -> tuple[list[Coding], list[Coding]]:
 def refuse_extremes(fit: Any, people: pd.DataFrame) -> None:
     """A code for a missing value, or a slip of units, would give a confident and absurd prediction."""
     model = model_of(fit)
-    for coding in columns_for(fit)[0] if isinstance(model, Model) else ():
+    for coding in columns_for(fit)[0]:
         if extent := model._extents.get(coding.name):
             refuse_cells(
                 people[coding.name],

@@ -11,7 +11,7 @@ from metamob_bayes.data import IPD
 from metamob_bayes.data.coding import learn_coding, without_unused_levels
 from metamob_bayes.data.columns import as_names, column_of
 from metamob_bayes.errors import InputError
-from metamob_bayes.models.arguments import benefit_sign, require_choice, require_number
+from metamob_bayes.models.arguments import benefit_sign, require_choice, require_number, require_threshold
 from metamob_bayes.models.eligibility import randomized, scorable, trials_with_both_arms
 from metamob_bayes.models.likelihood_choice import choose_family
 
@@ -166,11 +166,8 @@ def make_plan(ipd: IPD, settings: Settings) -> Plan:
 def _check_against_outcome(ipd: IPD, settings: Settings) -> None:
     choose_family(ipd, settings.link, None)
     check_direction(settings.better, settings.threshold, ipd.family)
-    if ipd.family in ("binomial", "survival") and settings.threshold and abs(settings.threshold) > 1:
-        raise InputError(
-            f"threshold={settings.threshold:g} is no difference in risk. For percentage points, give "
-            f"threshold={settings.threshold / 100:g}."
-        )
+    is_risk = ipd.family in ("binomial", "survival")
+    require_threshold(settings.threshold or 0, "difference", is_risk=is_risk, fixed_scale=True)
     if settings.residual == "by-trial" and ipd.family != "gaussian":
         raise InputError("residual='by-trial' is for a continuous outcome. Leave it out.")
     if settings.residual == "by-trial" and settings.method in ("lasso", "boosting"):

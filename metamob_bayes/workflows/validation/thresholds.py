@@ -12,7 +12,7 @@ import pandas as pd
 from metamob_bayes.data.columns import Floats, shortened
 from metamob_bayes.engine.validation.outcomes import Forecast
 from metamob_bayes.errors import InputError
-from metamob_bayes.models.arguments import benefit_sign, require_choice, require_number
+from metamob_bayes.models.arguments import benefit_sign, require_number, require_scale, require_threshold
 from metamob_bayes.workflows.validation.people import Fitted, Target
 
 _CURVE_POINTS = 40
@@ -29,8 +29,7 @@ class Scale:
     @staticmethod
     def of(fit: Fitted, name: str, better: str) -> "Scale":
         sign = -benefit_sign(better, fit.ipd.family)
-        has_ratio = getattr(fit, "ratio_name", None) is not None
-        require_choice("scale", name, ("difference", "link", "standardized", *("ratio",) * has_ratio))
+        require_scale(name, getattr(fit, "ratio_name", None) is not None)
         return Scale(name, sign, fit._effect_unit if name == "standardized" else 1.0)
 
     def ranking(self, forecast: Forecast) -> Floats:
@@ -55,16 +54,8 @@ def read_thresholds(threshold: Any, scale: Scale, target: Target) -> Floats:
     ):
         raise InputError(f"threshold={shortened(repr(threshold))} must be a number, or a list of 1 to 100.")
     values = np.array(list(dict.fromkeys(given)), float)
-    if scale.name == "ratio" and values.min() <= 0:
-        raise InputError(
-            f"threshold={values.min():g} is no ratio. Give one above 0, such as 0.8, or change scale=."
-        )
-    if scale.name == "difference" and target.kind == "binary" and np.abs(values).max() > 1:
-        worst = values[np.abs(values).argmax()]
-        raise InputError(
-            f"threshold={worst:g} is no difference in risk, which lies between -1 and 1. For percentage points, "
-            f"give {worst / 100:g}. For a ratio or its log, use scale='ratio' or scale='link'."
-        )
+    for value in values.tolist():
+        require_threshold(value, scale.name, is_risk=target.kind == "binary")
     return values
 
 
