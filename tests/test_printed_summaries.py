@@ -51,7 +51,7 @@ def test_a_fit_prints_its_arms_tau_prior_and_the_rows_left_out(ipd, fit_of):
     assert "treat = drug with the control, placebo" in text
     assert "797 people in 4 trials" in text
     assert "3 rows left out" in text
-    assert "T0 2, T3 1" in text
+    assert "by trial: T0 (2 rows), T3 (1 row)." in text
     assert "HalfCauchy(scale=0.3) on tau1 (mode of log tau1), in residual SDs" in text
     assert_shown(re.search(r"tau1 \(effect\) = (\d+\.\d+)", text)[1], fit.tau1)
     assert not re.search(r"\b(nan|inf|None)\b", text)

@@ -12,7 +12,7 @@ import pandas as pd
 from metamob_bayes.data.arms import Arms
 from metamob_bayes.data.coded import CodedTable
 from metamob_bayes.data.coding import learn_coding
-from metamob_bayes.data.columns import Codes, Floats
+from metamob_bayes.data.columns import Codes, Floats, Mask
 from metamob_bayes.data.flags import (
     Flag,
     flag_imbalance,
@@ -35,6 +35,8 @@ from metamob_bayes.errors import InputError
 
 _FEWEST_PEOPLE = 4
 """Two in each arm are the least that can show any variation."""
+_MOST_TRIALS, _FIRST_TRIALS = 30, 10
+"""Of many trials, only the first few and those that are flagged are printed."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -60,13 +62,23 @@ class Audit:
         """Draw the trials' "arms", the covariates' "balance", or what is "missing", on axes, which are returned."""
         return plot_of(self, ax, kind=kind)
 
+    @property
+    def _flagged(self) -> Mask:
+        return self.trials.index.isin({name for flag in self.flags for name in flag.trials})
+
     def __repr__(self) -> str:
         findings = [f"  - {flag.message}" for flag in self.flags]
+        shown = (
+            self._flagged | (np.arange(len(self.trials)) < _FIRST_TRIALS) | (len(self.trials) <= _MOST_TRIALS)
+        )
+        others = self.trials["rows"][~shown]
+        rest = f"and {len(others):,} more, none flagged, of {others.min():,} to {others.max():,} rows: see .trials"
         return "\n".join(
             [
                 f"Audit by trial (treated: {self.arms.treated}; control: {self.arms.control})",
                 "",
-                self.trials.to_string(float_format="{:.4g}".format, na_rep="-"),
+                self.trials[shown].to_string(float_format="{:.4g}".format, na_rep="-"),
+                *[rest] * (not shown.all()),
                 "",
                 "Flags:" if findings else "No flags.",
                 *findings,

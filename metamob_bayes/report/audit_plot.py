@@ -12,7 +12,10 @@ from metamob_bayes.models.arguments import require_choice
 from metamob_bayes.report.drawing import (
     BLUE,
     GREY,
+    TALLEST,
     VERMILION,
+    TrialRows,
+    axes,
     legend_above,
     missing_map,
     reference_line,
@@ -35,9 +38,11 @@ def _arms(audit: Audit, ax: Any) -> Any:
         shortened(str(name), 40) + (f" ({count(lacking)} without outcome)" if lacking else "")
         for name, lacking in trials["missing_outcome"].items()
     ]
-    ax, rows = row_axes(ax, labels, 0.24)
-    ax.barh(rows - 0.19, trials["control"], 0.38, color=GREY, label=f"Control ({audit.arms.control})")
-    ax.barh(rows + 0.19, trials["treated"], 0.38, color=BLUE, label=f"Treated ({audit.arms.treated})")
+    layout = TrialRows.of(trials["rows"].to_numpy(float), audit._flagged)
+    ax, rows, bar = axes(ax, min(1.3 + 0.24 * layout.height, TALLEST)), layout.centres, 0.38 * layout.heights
+    ax.barh(rows - bar / 2, trials["control"], bar, color=GREY, label=f"Control ({audit.arms.control})")
+    ax.barh(rows + bar / 2, trials["treated"], bar, color=BLUE, label=f"Treated ({audit.arms.treated})")
+    layout.label(ax, labels, "size")
     ax.set_xlabel("Rows")
     return legend_above(ax)
 

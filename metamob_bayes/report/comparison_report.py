@@ -1,20 +1,19 @@
 """The summary and the plot of fits side by side."""
 
 import textwrap
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from metamob_bayes.display import plot_of, summary_of
-from metamob_bayes.report.drawing import AS_TEXT, forest, use_ratio_axis
+from metamob_bayes.report.drawing import AS_TEXT, forest, grouped_forest, use_ratio_axis
 from metamob_bayes.report.formatting import (
     count,
     decimals_for,
     fixed,
     noted,
     paragraphs,
-    short,
     span,
     table,
     wrapped,
@@ -38,19 +37,22 @@ def sensitivity_summary(sensitivity: Sensitivity) -> str:
     if (rows["subgroup"] == EVERYONE).all():
         decimals, clear = decimals_for(rows["se"].min()), int((rows["lower"] * rows["upper"] > 0).sum())
         lines.append(
-            f"The effect ranges from {span(rows['effect'].min(), rows['effect'].max(), decimals)}, and the "
-            f"interval's width from {span(rows['width'].min(), rows['width'].max(), decimals)}. "
+            f"The effect {_variation(rows['effect'], decimals)}, and the interval's width "
+            f"{_variation(rows['width'], decimals)}. "
             f"The interval excludes zero in {clear} of the {len(rows)} fits."
         )
     lines += [f"Refused, {name}: {reason}" for name, reason in sensitivity.refused.items()]
     return _summary(sensitivity, "Sensitivity to the prior", lines)
 
 
+def _variation(values: "pd.Series[float]", decimals: int) -> str:
+    lowest, highest = fixed(values.min(), decimals), fixed(values.max(), decimals)
+    return f"is {lowest} in every fit" if lowest == highest else f"ranges from {lowest} to {highest}"
+
+
 def _summary(comparison: Comparison, title: str, lines: list[str]) -> str:
-    rows = comparison.table
-    cells = [_cells(row) for row in rows.reset_index().to_dict("records")]
-    needless = {"Subgroup"} if (rows["subgroup"] == EVERYONE).all() else set()
-    header = [name for name in cells[0] if name not in needless and any(row[name] for row in cells)]
+    columns = {name: cells for name, cells in _columns(comparison.table).items() if any(cells)}
+    header = list(columns)
     left = [position for position, name in enumerate(header) if name in ("Fit", "Subgroup", "Method")]
     notes = [*comparison.notes] + [
         f"{name}: the data conflict with the prior on tau{term}. The trials differ "
@@ -63,25 +65,36 @@ def _summary(comparison: Comparison, title: str, lines: list[str]) -> str:
     subject = _subject(comparison)
     return paragraphs(
         wrapped(title, *[f"Effects are for {subject}."] * bool(subject)),
-        table(header, [[row[name] for name in header] for row in cells], left),
+        table(header, zip(*columns.values(), strict=True), left),
         wrapped(*lines),
         noted(notes),
     )
 
 
-def _cells(row: Mapping[Any, Any]) -> dict[str, str]:
-    decimals, has_ratio = decimals_for(row["se"]), not np.isnan(row.get("ratio", np.nan))
+def _columns(rows: pd.DataFrame) -> dict[str, list[str]]:
+    decimals = decimals_for(rows["se"].min())
     return {
-        "Fit": row["fit"],
-        "Subgroup": row["subgroup"],
-        "Effect": fixed(row["effect"], decimals),
-        "95% interval": span(row["lower"], row["upper"], decimals),
-        "Width": fixed(row["width"], decimals),
-        "Ratio": short(row["ratio"]) if has_ratio else "",
-        **{name: "" if np.isnan(row[name]) else f"{row[name]:.3g}" for name in ("tau1", "tau0")},
-        "Method": row["method"],
-        "People": count(row["n"]),
+        "Fit": list(rows.index),
+        "Subgroup": [] if (rows["subgroup"] == EVERYONE).all() else list(rows["subgroup"]),
+        "Effect": [fixed(value, decimals) for value in rows["effect"]],
+        "95% interval": [
+            span(lower, upper, decimals) for lower, upper in rows[["lower", "upper"]].to_numpy()
+        ],
+        "Width": [fixed(value, decimals) for value in rows["width"]],
+        **{
+            title: _aligned(rows[name])
+            for name, title in (("ratio", "Ratio"), ("tau1", "tau1"), ("tau0", "tau0"))
+            if name in rows
+        },
+        "Method": list(rows["method"]),
+        "People": [count(round(people)) for people in rows["n"]],
     }
+
+
+def _aligned(values: "pd.Series[float]") -> list[str]:
+    """With the same decimals: enough for three digits of the largest, and two of the smallest above zero."""
+    decimals = decimals_for(min(values[values > 0].min(), values.max() / 10))
+    return ["" if np.isnan(value) else fixed(value, decimals) for value in values]
 
 
 def _prior_lines(comparison: Comparison) -> list[str]:
@@ -99,20 +112,30 @@ def _subject(comparison: Comparison) -> str:
 
 @plot_of.register
 def comparison_plot(comparison: Comparison, ax: Any) -> Any:
-    rows, subject, labels = comparison.table, _subject(comparison), []
-    for name, rule in zip(rows.index, rows["subgroup"], strict=True):
-        fit = comparison.fits[name]
-        unlike = [f"({outcome_of(fit)}, {scale_of(fit)})"] * (not subject)
-        labels.append(
-            "\n".join([textwrap.fill(name, 45), *[wrapped_rule(rule)] * (rule != EVERYONE), *unlike])
-        )
-    if subject and "ratio" in rows:
-        ax = forest(ax, labels, rows[["ratio", "ratio_lower", "ratio_upper"]], 1)
-        use_ratio_axis(ax)
+    rows, subject = comparison.table, _subject(comparison)
+    names = [
+        textwrap.fill(name, 45) + f"\n({outcome_of(fit)}, {scale_of(fit)})" * (not subject)
+        for name in rows.index
+        for fit in [comparison.fits[name]]
+    ]
+    as_ratios = bool(subject) and "ratio" in rows
+    values = rows[["ratio", "ratio_lower", "ratio_upper"] if as_ratios else ["effect", "lower", "upper"]]
+    if (rows["subgroup"] == EVERYONE).all():
+        ax = forest(ax, names, values, float(as_ratios))
     else:
-        ax = forest(ax, labels, rows[["effect", "lower", "upper"]], 0)
+        ax = grouped_forest(ax, _subgroup_labels(rows), names, values, float(as_ratios))
+    if as_ratios:
+        use_ratio_axis(ax)
     first = next(iter(comparison.fits.values()))
     ax.set_xlabel(
         effect_axis_label(first) if subject else "Effect, with 95% interval\n(not comparable)", **AS_TEXT
     )
     return ax
+
+
+def _subgroup_labels(rows: pd.DataFrame) -> pd.Categorical:
+    """Ordered by their places in their trees, so that subgroups whose cuts differ a little are neighbours."""
+    labels, by_fit = rows["subgroup"].map(wrapped_rule).to_numpy(), rows.groupby(level="fit")["subgroup"]
+    place = (by_fit.cumcount().to_numpy() + 0.5) / by_fit.transform("size").to_numpy()
+    place[rows["subgroup"].to_numpy() == EVERYONE] = 0
+    return pd.Categorical(labels, pd.unique(labels[np.argsort(place, kind="stable")]))

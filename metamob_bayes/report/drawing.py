@@ -1,15 +1,17 @@
 """What all plots share. matplotlib is slow to import, so that waits until something is drawn."""
 
 import contextlib
+import itertools
 from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from metamob_bayes.data.columns import shortened
+from metamob_bayes.data.columns import Floats, Mask, shortened
 from metamob_bayes.errors import InputError
+from metamob_bayes.report.formatting import MOST_ROWS
 
 BLUE, VERMILION, GREY = "#0072B2", "#D55E00", "#B0B0B0"
 """From Okabe and Ito's palette, which colour-blind readers can tell apart."""
@@ -19,6 +21,9 @@ TALLEST = 40
 """Inches. Past it rows crowd, but the picture can still be saved."""
 
 _MOST_LABELS = 100
+_COLOURS = (BLUE, VERMILION, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "black")
+_MARKERS = "so^Dv"
+_NAMED_ENDS, _THIN_ROW, _ROOM_FOR_THIN_ROWS = 3, 0.25, 12
 _unseen = ContextVar("unseen", default=False)
 
 
@@ -60,6 +65,45 @@ def row_axes(ax: Any, labels: Sequence[str], row_height: float = 0.22) -> tuple[
     return ax, rows
 
 
+class TrialRows(NamedTuple):
+    """Where each trial goes, from the top down. A row with a name is 1 high."""
+
+    centres: Floats
+    heights: Floats
+    named: Mask
+
+    @staticmethod
+    def of(values: Floats, flagged: Mask) -> "TrialRows":
+        """Many trials go in order of `values`, and only the flagged and those at either end keep a whole row."""
+        count = len(values)
+        if count <= MOST_ROWS:
+            return TrialRows(np.arange(float(count)), np.ones(count), np.ones(count, bool))
+        order, named = np.argsort(values, kind="stable"), flagged.copy()
+        known = order[~np.isnan(values[order])]
+        named[known[:_NAMED_ENDS]] = named[known[-_NAMED_ENDS:]] = True
+        heights = np.where(named, 1, min(_THIN_ROW, _ROOM_FOR_THIN_ROWS / max((~named).sum(), 1)))
+        bottoms = np.cumsum(heights[order])[np.argsort(order)]
+        return TrialRows(bottoms - heights / 2 - 0.5, heights, named)
+
+    @property
+    def height(self) -> float:
+        return float(self.heights.sum())
+
+    def label(self, ax: Any, names: Sequence[str], order: str, more: Sequence[str] = ()) -> None:
+        """`more` are rows below the trials, at `below`."""
+        ticks = [*self.centres[self.named], *self.below(len(more))]
+        ax.set_yticks(ticks, [*itertools.compress(names, self.named), *more], fontsize="small", **AS_TEXT)
+        ax.set_ylim(max(ticks) + 0.6, -0.6)
+        if not self.named.all():
+            ax.set_ylabel(f"{len(names):,} trials, in order of {order}")
+
+    def marker_size(self, usual: float) -> float:
+        return usual if self.named.all() else usual / 2
+
+    def below(self, count: int) -> Floats:
+        return np.arange(count, dtype=np.float64) + self.height + 0.5
+
+
 def reference_line(ax: Any, at: float) -> None:
     ax.axvline(at, color=GREY, linewidth=0.8, zorder=1)
 
@@ -80,6 +124,26 @@ def forest(ax: Any, labels: Sequence[str], values: pd.DataFrame, neutral: float)
     ax.hlines(rows, lower, upper, color=BLUE, linewidth=1.4)
     ax.plot(estimate, rows, "s", color=BLUE, markersize=5)
     return ax
+
+
+def grouped_forest(
+    ax: Any, groups: pd.Categorical, series: Sequence[str], values: pd.DataFrame, neutral: float
+) -> Any:
+    """As `forest`, but the estimates of a group share its row, and each series has a colour and a marker."""
+    labels, (codes, names) = list(groups.categories), pd.factorize(np.array(series, object))
+    members = pd.Series(codes).groupby(groups.codes)
+    sizes = members.transform("size").to_numpy()
+    at = groups.codes + (members.cumcount().to_numpy() - (sizes - 1) / 2) / (sizes.max() + 1.5)
+    lines = max(label.count("\n") + 1 for label in labels)
+    ax, _ = row_axes(ax, labels, max(0.08 + 0.17 * lines, 0.13 * (sizes.max() + 1.5)))
+    reference_line(ax, neutral)
+    styles = zip(names, itertools.cycle(_COLOURS), itertools.cycle(_MARKERS))
+    for code, (name, colour, marker) in enumerate(styles):
+        own = codes == code
+        estimate, lower, upper = values.to_numpy(float)[own].T
+        ax.hlines(at[own], lower, upper, color=colour, linewidth=1.4)
+        ax.plot(estimate, at[own], marker, color=colour, markersize=5, label=name)
+    return legend_above(ax)
 
 
 def missing_map(shares: pd.DataFrame, ax: Any) -> Any:

@@ -35,6 +35,11 @@ def plural(number: float, noun: str) -> str:
     return f"{count(number)} {noun}{'s' * (number != 1)}"
 
 
+def percent(share: float) -> str:
+    """0% means never, and 100% always."""
+    return "<1%" if 0 < share <= 0.005 else ">99%" if 0.995 <= share < 1 - 1e-9 else f"{share:.0%}"
+
+
 def p_value(p: float) -> str:
     return "p < 0.001" if p < 0.001 else f"p = {p:.3f}" if p < 0.1 else f"p = {p:.2f}"
 
@@ -80,8 +85,10 @@ def noted(notes: Iterable[str]) -> list[str]:
     return wrapped(*(f"Note: {note}" for note in notes))
 
 
-def counts(by_name: Mapping[Any, int]) -> str:
-    return some([f"{name} {number:,}" for name, number in by_name.items()])
+def row_counts(by_name: Mapping[Any, int]) -> str:
+    """The largest first. The brackets keep a count apart from a name that is a number."""
+    ranked = sorted(by_name.items(), key=lambda entry: -entry[1])
+    return some([f"{name} ({plural(number, 'row')})" for name, number in ranked])
 
 
 def untested_lines(reasons: Mapping[str, str]) -> list[str]:

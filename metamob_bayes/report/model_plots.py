@@ -57,7 +57,9 @@ def wrapped_rule(rule: str, width: int = 40) -> str:
 
 
 def effects_plot(fit: Model, ax: Any, labels: Sequence[str], effects: pd.DataFrame) -> Any:
-    labels = [f"{label}\n(n = {count(people)})" for label, people in zip(labels, effects["n"], strict=True)]
+    labels = [
+        f"{label}\n(n = {count(round(people))})" for label, people in zip(labels, effects["n"], strict=True)
+    ]
     if fit.ratio_name is None:
         ax = forest(ax, labels, effects[["effect", "lower", "upper"]], 0)
     else:

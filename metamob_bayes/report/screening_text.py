@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from metamob_bayes.data import Coding
 from metamob_bayes.display import summary_of
 from metamob_bayes.models.nodes import is_unordered
 from metamob_bayes.report.formatting import (
@@ -12,6 +13,7 @@ from metamob_bayes.report.formatting import (
     fixed,
     long_table,
     paragraphs,
+    percent,
     plural,
     some,
     span,
@@ -23,6 +25,9 @@ from metamob_bayes.report.sections import left_out_lines
 from metamob_bayes.workflows.screening.chain import ScreenedTree, Screening
 from metamob_bayes.workflows.screening.interaction_table import Details, Interactions
 from metamob_bayes.workflows.screening.stability import Stability
+
+_RARE = 0.01
+"""A variable chosen in a smaller share of resamples is only named: so few cuts say nothing."""
 
 
 def scale_name(details: Details) -> str:
@@ -115,16 +120,18 @@ def screened_tree_summary(tree: ScreenedTree) -> str:
 @summary_of.register
 def stability_summary(result: Stability) -> str:
     variables, cuts, tree = result.variables, result.cuts, result.tree
-    shown, screened = variables[(variables["chosen"] > 0) | variables["in_tree"]], "kept" in variables
+    common, screened = (variables["chosen"] >= _RARE) | variables["in_tree"], "kept" in variables
+    shown, rare = variables[common], list(variables.index[~common & (variables["chosen"] > 0)])
     rows = [
         [
             str(name),
             "yes" if row["in_tree"] else "no",
-            *(f"{row[column]:.0%}" for column in ("kept",) * screened + ("chosen", "root")),
+            *(percent(row[column]) for column in ("kept",) * screened + ("chosen", "root")),
             _where(
                 cuts[cuts["variable"] == name]
                 .sort_values("depth", kind="stable")
-                .drop_duplicates("replicate")
+                .drop_duplicates("replicate"),
+                tree._sample.codings[str(name)],
             ),
         ]
         for name, row in shown.iterrows()
@@ -134,8 +141,8 @@ def stability_summary(result: Stability) -> str:
         [
             str(position),
             count(round(row["n"], 1)),
-            f"{row['together']:.0%}",
-            f"{row['overlap']:.0%}",
+            percent(row["together"]),
+            percent(row["overlap"]),
             row["rule"],
         ]
         for position, row in result.subgroups.iterrows()
@@ -151,11 +158,13 @@ def stability_summary(result: Stability) -> str:
             f"Stability of the tree of {tree.ipd.roles.event or tree.ipd.roles.outcome}, "
             f"in {plural(result.replicates, 'resample')} within trial and arm",
             f"Number of subgroups (now {len(subgroups)}): "
-            + some([f"{size} in {share:.0%}" for size, share in result.sizes.items()])
+            + some([f"{size} in {percent(share)}" for size, share in result.sizes.items()])
             + ".",
-            f"The same variables come in the same places in {result.same_variables:.0%}.",
+            f"The same variables come in the same places in {percent(result.same_variables)}.",
         ),
-        long_table(header, rows, (0, 1, len(header) - 1)) if rows else ["No tree has a split."],
+        long_table(header, rows, (0, 1, len(header) - 1)) * bool(rows)
+        + wrapped(f"Chosen in under {_RARE:.0%}: {some(rare)}.") * bool(rare)
+        + ["No tree has a split."] * (not rows and not rare),
         table(["Subgroup", "People", "Together", "Overlap", "Rule"], subgroups, left=(0, 4)),
         wrapped(
             "Together: how often two of its people share a subgroup. Overlap also falls when others join them.",
@@ -164,14 +173,16 @@ def stability_summary(result: Stability) -> str:
     )
 
 
-def _where(cuts: pd.DataFrame) -> str:
+def _where(cuts: pd.DataFrame, coding: Coding) -> str:
     if cuts.empty:
         return ""
     if cuts["cut"].notna().all():
         low, middle, high = np.quantile(cuts["cut"], [0.1, 0.5, 0.9], method="inverted_cdf")
         return f"{middle:.4g}" + f" (80% from {low:.4g} to {high:.4g})" * bool(low < high)
-    shares = cuts["left_levels"].map(lambda levels: some(levels, 4)).value_counts(normalize=True)
-    return f"{{{shares.index[0]}}} against the rest in {shares.iloc[0]:.0%}"
+    shares = cuts["left_levels"].map(tuple).value_counts(normalize=True)
+    left = list(shares.index[0])
+    sides = f"{some(left, 4)} against {some([level for level in coding.levels if level not in left], 4)}"
+    return sides + f" (in {percent(shares.iloc[0])})" * (len(shares) > 1)
 
 
 def _rule(screening: Screening) -> str:

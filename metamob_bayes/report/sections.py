@@ -10,11 +10,11 @@ from metamob_bayes.models.risk import FirstStage
 from metamob_bayes.models.terms import Spline
 from metamob_bayes.report.formatting import (
     count,
-    counts,
     decimals_for,
     fixed,
     noted,
     plural,
+    row_counts,
     short,
     some,
     span,
@@ -65,8 +65,8 @@ def heading(fit: Model, title: str) -> list[str]:
     ]
     if left_out.total:
         lines += [
-            f"Left out for want of: {counts(left_out.by_column)}.",
-            f"Left out by trial: {counts(left_out.by_trial)}.",
+            f"Left out for want of: {row_counts(left_out.by_column)}.",
+            f"Left out by trial: {row_counts(left_out.by_trial)}.",
         ]
     if fit._pool:
         lines.append(_pooling_line(fit, len(fit._pool.members)))
@@ -241,7 +241,7 @@ def _data_warnings(fit: Model) -> list[str]:
 
 def left_out_lines(left_out: LeftOut) -> list[str]:
     """In brief, for the results that have no `heading`."""
-    line = f"{plural(left_out.total, 'row')} left out, for want of: {counts(left_out.by_column)}."
+    line = f"{plural(left_out.total, 'row')} left out, for want of: {row_counts(left_out.by_column)}."
     return [line] * bool(left_out.total)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from metamob_bayes.data.columns import shortened
+from metamob_bayes.data.columns import Mask, shortened
 from metamob_bayes.display import plot_of, summary_of
 from metamob_bayes.models.inference import between_trial_df
 from metamob_bayes.priors.covariance import EFFECT
@@ -14,6 +14,7 @@ from metamob_bayes.report.drawing import (
     BLUE,
     TALLEST,
     VERMILION,
+    TrialRows,
     axes,
     legend_above,
     reference_line,
@@ -149,24 +150,33 @@ def forest_plot(effects: TrialEffects, ax: Any) -> Any:
         f"(n = {count(row['n_control'] + row['n_treated'])}{', ' + row['note'] if np.isnan(row['effect']) else ''})"
         for name, row in trials.iterrows()
     ]
-    labels += [f"Average, {name}" for name in pooled.index] + ["A new trial"] * (new is not None)
-    ax, rows = axes(ax, min(1.6 + 0.3 * len(labels), TALLEST)), np.arange(len(labels), dtype=float)
-    rows[len(trials) :] += 0.5
+    overall = [f"Average, {name}" for name in pooled.index] + ["A new trial"] * (new is not None)
+    layout = TrialRows.of(trials["effect"].to_numpy(float), _flagged(effects))
+    ax, below = axes(ax, min(1.6 + 0.3 * (layout.height + len(overall)), TALLEST)), layout.below(len(overall))
 
-    def draw(at: Any, values: Any, marker: str, colour: str, label: str | None = None) -> None:
+    def draw(
+        at: Any,
+        values: Any,
+        marker: str,
+        colour: str,
+        label: str | None = None,
+        width: Any = 1.2,
+        size: float = 4.5,
+    ) -> None:
         values = np.atleast_2d(np.asarray(values, float))
         estimate, lower, upper = (np.exp(values.clip(-50, 50)) if fit.ratio_name else values).T
-        ax.hlines(at, lower, upper, color=colour, linewidth=1.2)
-        ax.plot(estimate, at, marker, color=colour, markersize=4.5, label=label)
+        ax.hlines(at, lower, upper, color=colour, linewidth=width)
+        ax.plot(estimate, at, marker, color=colour, markersize=size, label=label)
 
     reference_line(ax, 1 if fit.ratio_name else 0)
-    draw(rows[: len(trials)] - 0.15, trials[_OWN], "s", BLUE, "Own")
-    draw(rows[: len(trials)] + 0.15, trials[_SHRUNK], "o", VERMILION, "Shrunk")
-    draw(rows[len(trials) :][: len(pooled)], pooled[_OWN], "D", "black")
+    # A thin row has room for one interval.
+    apart, size = 0.15 * layout.named, layout.marker_size(4.5)
+    draw(layout.centres - apart, trials[_OWN], "s", BLUE, "Own", np.where(layout.named, 1.2, 0.6), size)
+    draw(layout.centres + apart, trials[_SHRUNK], "o", VERMILION, "Shrunk", 1.2 * layout.named, size)
+    draw(below[: len(pooled)], pooled[_OWN], "D", "black")
     if new is not None:
-        draw(rows[-1:], new[_OWN], "|", "black")
-    ax.set_yticks(rows, labels, fontsize="small", **AS_TEXT)
-    ax.set_ylim(rows[-1] + 0.6, -0.6)
+        draw(below[-1:], new[_OWN], "|", "black")
+    layout.label(ax, labels, "their own effects", overall)
     # The intervals of tiny trials may run off the axis, which would otherwise squeeze the rest.
     ends = np.concatenate(
         [np.ravel(pooled[_OWN]), np.ravel(trials[_SHRUNK]), [] if new is None else new[_OWN], [0]]
@@ -184,3 +194,10 @@ def forest_plot(effects: TrialEffects, ax: Any) -> Any:
         use_ratio_axis(ax)
     ax.set_xlabel(effect_axis_label(fit), **AS_TEXT)
     return legend_above(ax)
+
+
+def _flagged(effects: TrialEffects) -> Mask:
+    """By a note or by the audit. To be small, and so to borrow slopes, is usual among many trials."""
+    fit, trials = effects.fit, effects.table
+    audited = [name for flag in fit.ipd.audit(list(fit._sample.codings)).flags for name in flag.trials]
+    return trials.index.isin(audited) | ~trials["note"].isin(["", own.BORROWED]).to_numpy()

@@ -13,6 +13,7 @@ from metamob_bayes.report.drawing import (
     GREY,
     TALLEST,
     VERMILION,
+    TrialRows,
     axes,
     legend_above,
     reference_line,
@@ -66,23 +67,23 @@ def bootstrap_plot(result: Bootstrap, ax: Any) -> Any:
 @plot_of.register
 def leave_one_trial_out_plot(result: LeaveOneTrialOut, ax: Any, measure: str) -> Any:
     name, trials, pooled = measure, result.performance, result.pooled.loc[measure]
-    ax, rows = axes(ax, min(1.6 + 0.22 * len(trials), TALLEST)), np.arange(len(trials))
-    value, lower, upper = (trials[name + side].to_numpy() for side in ("", "_lower", "_upper"))
+    value, lower, upper = (trials[name + side].to_numpy(float) for side in ("", "_lower", "_upper"))
+    layout = TrialRows.of(value, np.isnan(value))
+    ax, rows = axes(ax, min(1.6 + 0.22 * layout.height, TALLEST)), layout.centres
     shown = np.isfinite(lower) if np.isfinite(lower).any() else np.isfinite(value)
     if name not in ("rmse", "brier", "deviance"):
         reference_line(ax, 1 if "slope" in name else 0.5 if name == "c_statistic" else 0)
-    ax.hlines(rows, lower, upper, color=BLUE, linewidth=1.4)
-    ax.plot(value[shown], rows[shown], "s", color=BLUE, markersize=5)
-    last = len(trials) + 0.5
+    ax.hlines(rows, lower, upper, color=BLUE, linewidth=np.where(layout.named, 1.4, 0.6))
+    ax.plot(value[shown], rows[shown], "s", color=BLUE, markersize=layout.marker_size(5))
+    (last,) = layout.below(1)
     ax.hlines(last, pooled["lower"], pooled["upper"], color=VERMILION, linewidth=2)
     ax.plot(pooled["estimate"], last, "D", color=VERMILION)
     # A tiny trial or the range for a new one can lie far out, so they do not set the limits.
     ax.set_xlim(ax.get_xlim())
-    ax.plot(value[~shown], rows[~shown], "s", color=BLUE, markersize=4, fillstyle="none")
+    ax.plot(value[~shown], rows[~shown], "s", color=BLUE, markersize=layout.marker_size(4), fillstyle="none")
     ax.hlines(last + 1, pooled["new_lower"], pooled["new_upper"], color=VERMILION, linestyle=":")
     labels = [f"{trial} (n = {count(people)})" for trial, people in trials["n"].items()]
-    ax.set_yticks([*rows, last, last + 1], [*labels, "Pooled", "In a new trial"], fontsize="small", **AS_TEXT)
-    ax.set_ylim(last + 1.7, -0.7)
+    layout.label(ax, labels, "this measure", ["Pooled", "In a new trial"])
     ax.set_xlabel(f"{LABELS[name]} in the held-out trial, with 95% interval")
     return ax
 
@@ -123,8 +124,7 @@ def treatment_rule_plot(rule: TreatmentRule, ax: Any) -> Any:
     top.minorticks_off()
     top.set_xlabel("Share treated", fontsize="small")
     ax.set_xlabel(f"Threshold: predicted {threshold_name(rule)}", **AS_TEXT)
-    ax.set_ylabel(
-        textwrap.fill(f"{rule.headline.capitalize()} {effect_name(rule)}, with 95% band", 45), **AS_TEXT
-    )
+    subject = textwrap.fill(f"{rule.headline.capitalize()} {effect_name(rule)},", 45)
+    ax.set_ylabel(f"{subject}\nwith 95% band", **AS_TEXT)
     ax.legend(frameon=False, fontsize="small")
     return ax

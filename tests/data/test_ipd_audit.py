@@ -1,8 +1,11 @@
 """The audit's tables and flags."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
 from metamob_bayes import InputError, mixed_model
@@ -125,7 +128,7 @@ def test_a_trial_of_two_is_flagged(frame):
 
 
 def test_labels_that_differ_only_in_case_are_flagged_and_kept_as_written(frame):
-    frame["genotype"] = np.resize(["AA", "Aa", "aa", "untested"], len(frame))
+    frame["genotype"] = np.resize(["AA", "Aa", "aa", "aa", "untested"], len(frame))
     frame.loc[0, "trial"] = "A"
     assert findings(frame) == {("merged-labels", "genotype", ()), ("merged-labels", "trial", ())}
     ipd = IPD(frame, **ROLES)
@@ -133,3 +136,14 @@ def test_labels_that_differ_only_in_case_are_flagged_and_kept_as_written(frame):
     pd.testing.assert_frame_equal(ipd.frame, frame)
     with pytest.raises(InputError, match="only 'AA', 'Aa', 'aa', which differ only in case"):
         mixed_model(IPD(frame.replace("untested", None), **ROLES), ["genotype"])
+
+
+def test_of_many_trials_the_flagged_are_still_printed_and_named(frame):
+    frame["trial"] = np.arange(400) // 8
+    frame.loc[frame["trial"].between(30, 41), "treat"] = 1
+    audit = IPD(frame, **ROLES).audit([])
+    flagged = [str(trial) for trial in range(30, 42)]
+    assert re.findall(r"^(\d+) +8 ", repr(audit), re.MULTILINE) == [*"0123456789", *flagged]
+    assert "and 28 more, none flagged" in repr(audit)
+    named = [label.get_text() for label in audit.plot(Figure().subplots()).get_yticklabels()]
+    assert named == [*"012", *flagged, "47", "48", "49"]

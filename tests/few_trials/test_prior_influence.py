@@ -1,5 +1,7 @@
 """Comparisons of fits, sensitivity to the prior, the profile over tau, and conflict with the prior."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -34,6 +36,39 @@ def test_compare_holds_each_fits_own_numbers(fit):
     ax = found.plot(Figure().subplots())
     ax.figure.draw_without_rendering()
     np.testing.assert_allclose(ax.lines[-1].get_xdata(), found.table["effect"])
+
+
+def test_a_column_has_one_number_of_decimals(fit):
+    found = mb.compare(a=fit, b=fit.refit(prior=mb.priors.HalfNormal(0.05)), c=fit.refit(effect="common"))
+    rows = re.findall(r"^[abc] +(\S+) +(\S+) to (\S+) +(\S+) +([\d.]*)", str(found), re.MULTILINE)
+    decimals = [
+        {len(cell.partition(".")[2]) for cell in column if cell} for column in zip(*rows, strict=True)
+    ]
+    assert len(rows) == 3
+    assert [len(each) for each in decimals] == [1] * 5
+
+
+def test_the_same_subgroups_of_trees_are_side_by_side():
+    tree = mb.metamob(ipd_of(four_trials()), ["x"])
+    found = mb.compare(mpl=tree, reml=tree.refit(method="reml"))
+    ax = found.plot(Figure().subplots())
+    (first, second), names = ax.get_legend_handles_labels()
+    assert names == ["mpl", "reml"]
+    assert first.get_color() != second.get_color()
+    assert len(ax.get_yticks()) == len(tree.subgroups) > 1
+    assert (first.get_ydata() < second.get_ydata()).all()
+    for line, name in zip((first, second), names, strict=True):
+        np.testing.assert_array_equal(line.get_ydata().round(), ax.get_yticks())
+        np.testing.assert_array_equal(line.get_xdata(), found.table.loc[name, "effect"])
+
+
+def test_sensitivity_repeats_neither_the_fitted_prior_nor_an_effect_that_stays():
+    frame = four_trials(trials=1)
+    fit = mb.mixed_model(ipd_of(pd.concat([frame.assign(trial=name) for name in "abc"])), ["x"])
+    found = mb.prior_sensitivity(fit)
+    assert found.table["prior"].is_unique
+    assert "HalfCauchy(scale=1)" in found.fits
+    assert re.search(r"The effect is [\d.]+ in every fit, and the interval's width ranges from", prose(found))
 
 
 def test_compare_takes_a_posterior(fit):

@@ -1,5 +1,6 @@
 """Each trial's effects, the two-stage analysis and the prediction interval."""
 
+import dataclasses
 import json
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from scipy import optimize, stats
 from trials import four_trials, ipd_of
 
 import metamob_bayes as mb
+from metamob_bayes.report.drawing import off_screen
 
 METAFOR = json.loads((Path(__file__).parents[1] / "reference" / "two_stage.json").read_text())["data"]
 LIMITS = ["effect", "se", "lower", "upper"]
@@ -131,3 +133,18 @@ def test_imputations_are_combined_by_rubins_rules():
     np.testing.assert_allclose(found.table["se"] ** 2, (errors**2).mean(0) + 1.25 * effects.var(0, ddof=1))
     np.testing.assert_allclose(found.pooled.loc["one-stage", LIMITS], fit.average_effect[LIMITS], atol=0.01)
     assert mb.tau_profile(fit, points=5).mpl == pytest.approx(fit.tau1, rel=0.01)
+
+
+def test_many_trials_are_drawn_in_order_and_the_flagged_are_named():
+    """Four trials' results stand for eighty, which would need programs of their own."""
+    found = mb.trial_effects(mb.mixed_model(ipd_of(four_trials()), ["x"]))
+    table = pd.concat([found.table] * 20).set_axis([f"S{k}" for k in range(80)])
+    table["effect"] = np.linspace(2, 0, 80)
+    table.loc["S40", "note"] = "separated"
+    with off_screen():
+        ax = dataclasses.replace(found, _table=table).plot()
+    named = [label.get_text().split()[0] for label in ax.get_yticklabels()]
+    assert named[:-3] == ["S0", "S1", "S2", "S40", "S77", "S78", "S79"]
+    assert np.diff(np.sort(ax.get_yticks())).min() >= 1
+    assert (np.diff(ax.get_legend_handles_labels()[0][0].get_ydata()) < 0).all()
+    assert ax.figure.get_figheight() < 9

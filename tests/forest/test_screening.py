@@ -1,5 +1,7 @@
 """The screen, the screened tree and a tree's stability."""
 
+import dataclasses
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -73,6 +75,18 @@ def test_a_real_split_is_stable(ipd):
     assert "Number of subgroups (now 2)" in repr(found)
     assert found.plot().get_yticklabels()[0].get_text() == "x (in the tree)"
     pd.testing.assert_frame_equal(mb.stability(tree, replicates=30, workers=2).cuts, found.cuts)
+
+
+def test_stability_words_a_cut_of_labels_and_only_names_rare_variables(ipd):
+    frame = ipd.frame.assign(high=lambda frame: frame["x"] > 0)
+    found = mb.stability(mb.metamob(ipd_of(frame), ["high", "z", "group"]), replicates=4)
+    variables = found.variables
+    variables.loc[["z", "group"], ["chosen", "root"]] = [[0.004, 0], [0.2, 0.002]]
+    text = repr(dataclasses.replace(found, _variables=variables))
+    assert "100%  False against True\n" in text
+    assert "20%      <1%" in text
+    assert "Chosen in under 1%: z." in text
+    assert "\nz " not in text
 
 
 def test_halving_keeps_noise_from_splitting():

@@ -59,6 +59,10 @@ def test_a_risk_model_keeps_its_first_stage_and_strata():
     assert risk.first_stage.predict(new_people(holes=True)).shape == (6,)
     assert risk.strata()["n"].sum() == pytest.approx(risk.n)
     assert len(risk.imputations) == 3
+    for label, people in zip(
+        risk.plot(Figure().subplots()).get_yticklabels(), risk.strata()["n"], strict=True
+    ):
+        assert label.get_text().endswith(f"(n = {people:.0f})")
 
 
 def test_a_screened_tree_keeps_its_screening():

@@ -50,7 +50,9 @@ def test_the_quantities_add_up_and_the_curve_runs_from_nobody_to_everyone():
     shares = rule.curve["estimate"].xs("share_treated", level="quantity")
     assert shares.is_monotonic_decreasing
     assert shares.iloc[0] > 0.98 > 0.02 > shares.iloc[-1]
-    assert rule.plot(Figure().subplots()).get_xlabel() == "Threshold: predicted difference in y"
+    ax = rule.plot(Figure().subplots())
+    assert ax.get_xlabel() == "Threshold: predicted difference in y"
+    assert ax.get_ylabel().splitlines()[-1] == "with 95% band"
     assert rule.recommend(threshold=1.5).mean() == pytest.approx(table["share_treated"][1.5])
     with pytest.raises(mb.InputError, match="several thresholds"):
         rule.recommend()
@@ -129,6 +131,7 @@ def test_a_threshold_that_is_probably_a_slip_is_caught():
     with pytest.warns(UserWarning, match="a benefit of that size is threshold=-0.1"):
         assert "predicted to be harmed" in str(mb.treatment_rule(fit, 0.1, "lower", **QUICK))
     for arguments, message in [
+        ({"threshold": -1}, r"percentage points, give -0\.01"),
         ({"threshold": -5}, r"percentage points, give -0\.05"),
         ({"threshold": -0.2, "scale": "ratio"}, "is no ratio"),
         ({"threshold": []}, "must be a number"),

@@ -37,7 +37,8 @@ def prior_sensitivity(fit: Model, priors: Priors | None = None) -> Sensitivity:
     Args:
         fit: A model or tree with a random baseline or effect.
         priors: Priors or names of presets, in a list or by label in a dict. By default, weakly informative ones
-            of several widths, the empirical preset for the outcome's scale, Chung's and the inverse-Wishart.
+            of several widths, the empirical preset for the outcome's scale, Chung's and the inverse-Wishart, less
+            the fit's own.
     """
     require_fit("prior_sensitivity", fit)
     if not fit._specification.structure.random_terms:
@@ -48,7 +49,7 @@ def prior_sensitivity(fit: Model, priors: Priors | None = None) -> Sensitivity:
     method = fit.method if fit.method in SELECTING else "mpl"
     changes: dict[str, dict[str, Any]] = {
         name: {"method": method, "prior": _beside_the_rest(prior, fit)}
-        for name, prior in _labelled(_defaults(fit) if priors is None else priors).items()
+        for name, prior in _labelled(_defaults(fit, method) if priors is None else priors).items()
     } | {REML: {"method": "reml", "prior": None}}
 
     def attempt(index: int) -> Model | str:
@@ -66,18 +67,15 @@ def prior_sensitivity(fit: Model, priors: Priors | None = None) -> Sensitivity:
     return Sensitivity(side_by_side(fits), fits, notes, refused)
 
 
-def _defaults(fit: Model) -> list[Prior | str]:
+def _defaults(fit: Model, method: str) -> list[Prior]:
     structure = fit._specification.structure
     empirical = ["rhodes-2015"] * structure.linear + ["turner-2015"] * (structure.family is LOGIT)
-    return [
-        HalfCauchy(0.25),
-        HalfCauchy(0.5),
-        HalfCauchy(1.0),
-        HalfNormal(0.5),
-        *empirical * structure.random_effect,
-        "chung-2013",
-        "inverse-wishart",
-    ]
+    presets = map(load, [*empirical * structure.random_effect, "chung-2013", "inverse-wishart"])
+    priors = [HalfCauchy(0.25), HalfCauchy(0.5), HalfCauchy(1.0), HalfNormal(0.5), *presets]
+    fitted: Prior | None = fit.prior if fit.method == method else None
+    if isinstance(fitted, Separate):
+        fitted = fitted.effect if structure.random_effect else fitted.baseline
+    return [prior for prior in priors if prior != fitted]
 
 
 def _labelled(priors: Priors) -> dict[str, Prior]:
