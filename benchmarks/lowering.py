@@ -21,7 +21,7 @@ def kernels_in_source():
 
 def analyses(data):
     """Between them, they call every kernel."""
-    ipd, names = data.ipd(), ["x1", "x2", "x9"]
+    ipd, names = data.ipd(), ["x1", "x3", "x9"]
     fit = mb.effect_model(ipd, names)
     mb.metamob(ipd, names)
     mb.effect_model(ipd, names, "boosting")
