@@ -17,6 +17,7 @@ REDUCED = {
     "FOLDS": 2,
     "IMPUTATIONS": 2,
     "INDICATORS": 5,
+    "PROCESSES": False,
     "REPLICATES": 3,
     "RUNS": 2,
     "SCHOOLS": 8,
