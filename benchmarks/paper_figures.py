@@ -11,7 +11,7 @@ from benchmarks.paper_grid import SPLITTING
 
 ROOT = Path(__file__).resolve().parent.parent
 STYLES = (("#E69F00", "v"), ("#CC79A7", "^"), ("#009E73", "s"), ("#0072B2", "o"))
-LABELS = {"tau0": "τ₀", "tau1": "τ₁", "tau_gamma": "τ of the intercepts", "n": "people", "trials": "trials"}
+LABELS = {"tau0": "τ₀", "tau1": "τ₁", "tau_gamma": "Intercepts' SD", "n": "people", "trials": "trials"}
 TITLES = {
     "split": "False splits",
     "accurate": "Accurate trees",
@@ -66,10 +66,12 @@ def pool(table, by, metric):
 
 
 def _panel(ax, table, metric, x):
-    for (method, own), (colour, marker) in zip(table.groupby("method", sort=False), STYLES, strict=True):
-        points = pool(own, x, metric).sort_index()
+    for number, (method, own) in enumerate(table.groupby("method", sort=False)):
+        points, (colour, marker) = pool(own, x, metric).sort_index(), STYLES[number]
+        # Side by side, since methods often coincide.
+        at = points.index + 0.2 * (number - 1.5)
         ax.errorbar(
-            points.index, points["mean"], 1.96 * points["se"], color=colour, marker=marker, ms=4, label=method
+            at, points["mean"], 1.96 * points["se"], color=colour, marker=marker, ms=4, lw=1, label=method
         )
     if metric in NOMINAL:
         ax.axhline(NOMINAL[metric], color="grey", linestyle=":")

@@ -20,6 +20,7 @@ Result = TypeVar("Result")
 MAX_PROGRAMS_IN_MEMORY = 64
 
 _programs: OrderedDict[Hashable, Compiled] = OrderedDict()
+_compiling: dict[Hashable, threading.Lock] = {}
 _lock = threading.Lock()
 
 
@@ -73,19 +74,27 @@ def run(function: Callable[..., Result], settings: Hashable, *arrays: Any, devic
 
 
 def program_for(call: Call, device: jax.Device) -> Compiled:
+    """Threads wait for a program that another is compiling, but not for any other program."""
     key = call.key, device
     with _lock:
+        if (program := _programs.get(key)) is not None:
+            _programs.move_to_end(key)
+            return program
+        turn = _compiling.setdefault(key, threading.Lock())
+    with turn:
         if (program := _programs.get(key)) is None:
             function, name = (
                 functools.partial(call.function, call.settings),
                 f"{_name(call.function)}{call.key[1:]}",
             )
             with jax.enable_x64(True), jax.default_device(device):
-                program = _programs[key] = _obtain(function, call.arrays, name, device)
+                program = _obtain(function, call.arrays, name, device)
+        with _lock:
+            _programs[key] = program
+            _compiling.pop(key, None)
             if len(_programs) > MAX_PROGRAMS_IN_MEMORY:
                 _programs.popitem(last=False)
-        _programs.move_to_end(key)
-        return program
+    return program
 
 
 def _name(function: Callable[..., Any]) -> str:

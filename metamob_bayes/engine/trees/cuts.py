@@ -56,23 +56,31 @@ def find_cuts(
         return partition_gains(search, sums, values, wanted & unordered)
 
     if search.levels:
-        level_gain, ranks = lax.cond((wanted & unordered).any(), by_level, lambda: blank_like(by_level))
+        any_unordered = (wanted & unordered).any()
+        level_gain, ranks = lax.cond(any_unordered, by_level, lambda: blank_like(by_level))
 
     def best_below(ceiling: Array) -> Cut:
         gains = jnp.where(row_gain < take(ceiling, node), row_gain, -1.0)
         gain = jax.ops.segment_max(gains, node, nodes)
         tied = gains >= take(gain, node) * (1 - TIE)
         threshold = jax.ops.segment_min(jnp.where(tied, row_threshold, jnp.inf), node, nodes)
+        no_levels = jnp.zeros((nodes, search.levels), bool)
+        by_order = Cut(threshold, no_levels, no_levels, gain)
         if not search.levels:
-            return Cut(threshold, jnp.zeros((nodes, 0), bool), jnp.zeros((nodes, 0), bool), gain)
-        gains = jnp.where(level_gain < ceiling[:, None], level_gain, -1.0)
-        number = jnp.argmax(gains >= gains.max(1, keepdims=True) * (1 - TIE), axis=1).astype(jnp.int32)
-        side = jax.vmap(lambda rank, one: partition(rank, one[None])[0][0])(ranks, number)
-        known = ranks[:, 0] >= 0
-        first_is_left = jnp.take_along_axis(side, jnp.argmax(known, axis=1)[:, None], axis=1)
-        return Cut(
-            threshold, (side == first_is_left) & known, known, jnp.where(unordered, gains.max(1), gain)
-        )
+            return by_order
+
+        def best_partition() -> Cut:
+            gains = jnp.where(level_gain < ceiling[:, None], level_gain, -1.0)
+            number = jnp.argmax(gains >= gains.max(1, keepdims=True) * (1 - TIE), axis=1).astype(jnp.int32)
+            side = jax.vmap(lambda rank, one: partition(rank, one[None])[0][0])(ranks, number)
+            known = ranks[:, 0] >= 0
+            first_is_left = jnp.take_along_axis(side, jnp.argmax(known, axis=1)[:, None], axis=1)
+            return Cut(
+                threshold, (side == first_is_left) & known, known, jnp.where(unordered, gains.max(1), gain)
+            )
+
+        cut: Cut = lax.cond(any_unordered, best_partition, lambda: by_order)
+        return cut
 
     def goes_left(cut: Cut) -> Array:
         by_order = values <= take(cut.threshold, node)
