@@ -68,7 +68,9 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 def _in_command_terms(message: str) -> str:
     """Messages name Python's keywords. Here those are options."""
-    keywords = "|".join(name for command in _COMMANDS for name in command.__annotations__)
+    # A study's methods are written as keywords in its plan.
+    commands = [study] if sys.argv[1:2] == ["study"] else _COMMANDS
+    keywords = "|".join(name for command in commands for name in command.__annotations__)
     message = message.replace(" with columns=", "")  # The command reads only the columns that it uses.
     message = message.replace("overwrite=True", "--overwrite")
 

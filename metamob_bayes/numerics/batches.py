@@ -82,7 +82,8 @@ def run_replicates(
     """
     results: list[Any] = [] if consume else [None] * count
     outer, keep = getattr(_worker, "stop", None), consume or results.__setitem__
-    if count <= 1 or outer is not None:
+    client = current_client.get() if portable and count else None
+    if (count <= 1 and client is None) or outer is not None:
         for index in range(count):
             keep(index, _unless_stopped(task, index, outer))
         return results
@@ -94,7 +95,7 @@ def run_replicates(
             keep(index, result)
             bar.update()
 
-        if portable and (client := current_client.get()) is not None:
+        if client is not None:
             remote = functools.partial(_as_worker, task)
             with contextlib.closing(distribute(client, remote, count, portable)) as arrivals:
                 for index, result in arrivals:

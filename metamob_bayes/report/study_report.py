@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from metamob_bayes.display import plot_of, summary_of
-from metamob_bayes.errors import InputError
 from metamob_bayes.models.arguments import require_choice
 from metamob_bayes.numerics.quadrature import NORMAL_QUANTILE
 from metamob_bayes.report.drawing import AS_TEXT, BLUE, VERMILION, axes
@@ -32,7 +31,7 @@ _TITLES = _SHARES | {
     "rounds": "Rounds",
     "seconds": "Seconds a tree",
 }
-_PRINTED = ("split", "detected", "accurate", "subgroups", "correlation", "coverage")
+_PRINTED = ("split", "detected", "accurate", "subgroups", "effect_error", "coverage")
 _MOST_ROWS = 40
 _COLOURS, _MARKERS = (BLUE, VERMILION, "#009E73", "#000000", "#CC79A7", "#E69F00"), "os^Dv"
 
@@ -53,6 +52,18 @@ def _with_error(row: Any, metric: str) -> str:
     return f"{fixed(mean, decimals)} ({'-' if math.isnan(error) else fixed(error, decimals)})"
 
 
+def _shared(study: Study) -> str:
+    """The main arguments that every setting has alike."""
+    first, varied = study._settings.iloc[0], study.varied
+    names = ["scenario", "n", "trials", "sizes", "covariates", "sigma", "tau0", "tau1", "correlated_effect"]
+    names += {"b": ["tau_gamma"], "one-split": ["interaction"]}.get(first["scenario"], [])
+    return "; ".join(
+        f"{name} {_label(first[name])}"
+        for name in names
+        if name not in varied and _label(first[name]) != "none"
+    )
+
+
 @summary_of.register
 def study_summary(study: Study) -> str:
     runs, settings, by = study._runs, len(study._settings), study.varied
@@ -71,7 +82,10 @@ def study_summary(study: Study) -> str:
     notes += [f"In all, {count(failures.sum())} fits failed."] * (len(failures) > 3)
     each = plural(len(runs) // (settings * methods), "data set")
     return paragraphs(
-        wrapped(f"Simulation study: {plural(settings, 'setting')}, with {each} each."),
+        wrapped(
+            f"Simulation study: {plural(settings, 'setting')}, with {each} each.",
+            f"In all: {_shared(study)}.",
+        ),
         table([*by, "method", *metrics], rows, left=range(len(by) + 1)),
         wrapped("Monte Carlo standard errors are in brackets." + " No fit failed." * failures.empty, *notes),
     )
@@ -80,9 +94,11 @@ def study_summary(study: Study) -> str:
 @plot_of.register
 def study_plot(study: Study, ax: Any, metric: str | None, x: str | None, where: str | None) -> Any:
     x = x or (study.varied or ["scenario"])[-1]
-    found = study.summary(x, where)
-    if found.empty:
-        raise InputError(f"No setting passes where={where!r}. See the study's settings.")
+    require_choice("x", x, list(study._settings.columns))
+    found, within_x = (
+        study.summary(x, where),
+        study._passing(where).astype(str).groupby(x, dropna=False).nunique(dropna=False),
+    )
     metric = metric or ("detected" if found["detected"].notna().any() else "split")
     require_choice("metric", metric, METRICS)
     ax, labels = axes(ax, 3.5), list(dict.fromkeys(map(_label, found[x])))
@@ -110,6 +126,8 @@ def study_plot(study: Study, ax: Any, metric: str | None, x: str | None, where: 
     if metric in _SHARES:
         ax.yaxis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
     ax.set(xlabel=x, ylabel=_TITLES[metric])
+    if pooled := [str(name) for name, counts in within_x.items() if counts.max() > 1]:
+        ax.set_title(f"Pooled over {', '.join(pooled)}", fontsize="small")
     for text in ax.legend(frameon=False).get_texts():
         text.update(AS_TEXT)
     return ax

@@ -162,6 +162,25 @@ class Scenario:
         return _SPLITS[self.scenario] if self.scenario != "one-split" or self.interaction else ()
 
     @property
+    def idle_arguments(self) -> dict[str, str]:
+        """Those that play no part in the data, each with the reason."""
+        users = {
+            "interaction": ["one-split"],
+            "tau_gamma": ["b"],
+            "intercepts": ["a", "b"],
+            "effects": ["a", "b"],
+        }
+        idle = {
+            name: f"unless the scenario is {' or '.join(map(repr, scenarios))}"
+            for name, scenarios in users.items()
+            if self.scenario not in scenarios
+        }
+        if self.correlated_effect is None:
+            idle["correlated_with"] = "without 'correlated_effect'"
+        overruled = {"n": self.n != self.people, "trials": self.trials != self.trial_count}
+        return idle | {name: "beside 'sizes'" for name, is_overruled in overruled.items() if is_overruled}
+
+    @property
     def moderators(self) -> set[str]:
         """The covariates on which the true effect depends."""
         if self.splits != TRUE_SPLITS:

@@ -136,9 +136,9 @@ def test_new_data_are_matched_by_label():
 
 
 @seeded
-@given(st.lists(st.sampled_from(["a", "A", " a", "b", "B ", "c", None]), min_size=8, max_size=8), st.data())
+@given(st.lists(st.sampled_from(["a", "A", " a", "b", "B ", "c", None]), min_size=7, max_size=7), st.data())
 def test_row_order_and_index_have_no_say(labels, data):
-    frame = table(x=labels, age=[1, 2, NAN, 4, 5, 6, 7, 8])
+    frame = table(x=[*labels, "d"], age=[1, 2, NAN, 4, 5, 6, 7, 8])
     shuffled = frame.iloc[data.draw(st.permutations(range(8))), ::-1].set_axis([0] * 8)
     first, second = (select(IPD(each, **ROLES), "age", "x") for each in (frame, shuffled))
     back = np.argsort(second.outcome)
@@ -150,6 +150,7 @@ def test_row_order_and_index_have_no_say(labels, data):
 @seeded
 @given(st.lists(st.sampled_from(["low", "High", "high ", "mid", None]), min_size=4, max_size=12))
 def test_a_row_is_coded_alike_alone_and_in_company(labels):
+    labels = [*labels, "other"]
     coding, coded = learnt(labels)
     assert_array_equal([coding.encode(pd.DataFrame({"x": [label]}))[0] for label in labels], coded)
 

@@ -72,6 +72,11 @@ def test_the_table_has_means_and_monte_carlo_errors(study):
     pooled = study.summary(where="scenario == 'a'")
     assert pooled["runs"].tolist() == [12, 12]
     assert pooled["accurate"][0] == pytest.approx(table["accurate"][[4, 6]].mean())
+    assert_frame_equal(study.summary(["trials", "method"]), study.summary("trials"))
+    for where in ("trials = 2", "method == 'MPL'", "trials > 9"):
+        with pytest.raises(mb.InputError, match="where="):
+            study.summary(where=where)
+    assert study.plot(Figure().subplots(), x="trials").get_title() == "Pooled over scenario"
     assert "No fit failed" in str(study)
     assert "nan" not in str(study)
     for x in ("trials", "scenario", "correlated_effect", "effects"):
@@ -135,7 +140,9 @@ def test_failed_fits_are_counted_and_left_out(monkeypatch):
 
 def test_power_grows_with_the_interaction_in_trials_of_given_sizes():
     settings = {"scenario": "one-split", "sizes": [60, 140, 200], "interaction": [0, 1, 10]}
-    table = mb.simulation_study(settings, runs=12).table
+    found = mb.simulation_study(settings, {"mine": {"max_depth": "none"}}, runs=12)
+    table = found.table
+    assert "scenario one-split; n 400; trials 3; sizes 60, 140, 200" in str(found)
     assert np.isnan(table["detected"][0])
     assert table["detected"][1] < 0.4 < 0.9 < table["detected"][2]
     frame = mb.simulate("one-split", sizes=[60, 140, 200], interaction=3, correlated_effect="effect")
@@ -150,6 +157,10 @@ def test_power_grows_with_the_interaction_in_trials_of_given_sizes():
         ({"settings": {"tau1": [1, -1]}}, "tau1 is a standard deviation"),
         ({"settings": {"n": []}}, "no value"),
         ({"settings": {"sizes": 100}}, "sizes must list"),
+        ({"settings": {"interaction": [2, 8]}}, "no effect unless the scenario is 'one-split'"),
+        ({"settings": {"sizes": [90, 90], "n": [300, 3000]}}, "no effect beside 'sizes'"),
+        ({"settings": {"trials": [3, 1, 2]}}, "only one trial"),
+        ({"settings": {"runs": 5}}, "whole study"),
         ({"settings": "a"}, "must be a dict"),
         ({"methods": ["metamob"]}, "Did you mean"),
         ({"methods": {"mine": {"alpa": 0.1}}}, "Did you mean 'alpha'"),

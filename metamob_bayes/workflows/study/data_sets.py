@@ -27,7 +27,7 @@ class DataSets:
 
     def ipd(self, index: int) -> IPD:
         frame = self.scenario.as_frame(Drawn._make(field[index] for field in self.drawn))
-        return IPD(frame, trial="trial", treatment="treat", outcome="y")
+        return IPD(frame, trial="trial", treatment="treat", outcome="y", family="gaussian")
 
     @functools.cached_property
     def has_both_arms(self) -> Mask:

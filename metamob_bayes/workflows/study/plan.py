@@ -45,8 +45,19 @@ def _plain(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
+def _require_known(name: str, known: Arguments, where: str) -> None:
+    try:
+        require_choice("name", name, known)
+    except InputError as error:
+        raise InputError(f"{where} an unknown argument: {str(error).removeprefix('name=')}") from None
+
+
 def _choices(name: str, given: Any) -> tuple[Any, ...]:
-    require_choice("A setting's name", name, SETTING_DEFAULTS)
+    if name in ("runs", "seed", "methods"):
+        raise InputError(
+            f"{name!r} belongs to the whole study. Take it out of the settings, and give it before them."
+        )
+    _require_known(name, SETTING_DEFAULTS, "The settings have")
     values = _plain(given)
     if values == ():
         raise InputError(f"The settings give {name!r} no value. List at least one, or leave it out.")
@@ -68,11 +79,17 @@ def settings_of(grids: Mapping[str, Any] | Sequence[Mapping[str, Any]]) -> list[
         )
     found = {}
     for grid in axes:
+        idle = {name for name, values in grid.items() if values != (_plain(SETTING_DEFAULTS[name]),)}
         for values in itertools.product(*grid.values()):
             setting = {name: _plain(value) for name, value in SETTING_DEFAULTS.items()}
             setting |= zip(grid, values, strict=True)
-            Scenario(**setting)
+            reasons = Scenario(**setting).idle_arguments
+            idle &= set(reasons)
             found[key_of(setting)] = setting
+        for name in sorted(idle):
+            raise InputError(
+                f"The settings give {name!r}, which has no effect {reasons[name]}. Leave it out, or change that."
+            )
     return list(found.values())
 
 
@@ -90,9 +107,18 @@ def methods_of(methods: str | Sequence[str] | Mapping[str, Mapping[str, Any]]) -
     found = {}
     for name, options in methods.items():
         for option in options:
-            require_choice(f"An argument of the method {name!r}", option, _TREE_DEFAULTS)
-        named = isinstance(options.get("prior"), str)
-        found[str(name)] = dict(options) | ({"prior": priors.load(options["prior"])} if named else {})
+            _require_known(option, _TREE_DEFAULTS, f"The method {name!r} has")
+        own = {
+            option: None if isinstance(value, str) and value == "none" else value
+            for option, value in options.items()
+        }
+        if isinstance(own.get("prior"), Mapping):
+            raise InputError(
+                f"The method {name!r} has a table as its prior. Name a preset, or a file of priors."
+            )
+        found[str(name)] = own | (
+            {"prior": priors.load(str(own["prior"]))} if isinstance(own.get("prior"), str) else {}
+        )
     return found
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from metamob_bayes.data.columns import as_names
 from metamob_bayes.display import plot_of, summary_of
+from metamob_bayes.errors import InputError
 from metamob_bayes.models.arguments import require_choice
 from metamob_bayes.workflows.study.scores import Scores
 
@@ -48,10 +49,10 @@ class Study:
             by: Arguments of `simulate` that keep their own rows.
             where: The settings to use, as in `DataFrame.query`, such as "tau1 > 0".
         """
-        by = as_names(by)
+        by = [name for name in as_names(by) if name != "method"]  # Methods always have their own rows.
         for name in by:
             require_choice("by", name, list(self._settings.columns))
-        settings = self._settings if where is None else self._settings.query(where)
+        settings = self._passing(where)
         rows = settings.groupby(by or (lambda _: 0), sort=False, dropna=False).ngroup()
         runs = self._runs[self._runs["setting"].isin(settings.index)]
         groups = runs.groupby([runs["setting"].map(rows).rename("row"), "method"], observed=True)
@@ -62,6 +63,18 @@ class Study:
         table = pd.DataFrame(columns).reset_index()
         labels = settings[by].set_index(rows)[~rows.duplicated().to_numpy()].loc[table.pop("row")]
         return pd.concat([labels.reset_index(drop=True), table.astype({"method": str})], axis=1)
+
+    def _passing(self, where: str | None) -> pd.DataFrame:
+        try:
+            settings = self._settings if where is None else self._settings.query(where)
+        except (KeyError, NameError, SyntaxError, TypeError, ValueError) as error:
+            raise InputError(
+                f"where={where!r} cannot be read: {error}. Compare arguments of simulate, as in "
+                "\"tau1 > 0 and scenario == 'a'\"."
+            ) from error
+        if settings.empty:
+            raise InputError(f"No setting passes where={where!r}. See the study's settings.")
+        return settings
 
     def plot(
         self, ax: Any = None, metric: str | None = None, x: str | None = None, where: str | None = None

@@ -72,6 +72,7 @@ def simulation_study(
     if (trees := len(grid) * len(options) * int(runs)) > MAX_TREES:
         raise InputError(f"The study has {trees:,} trees, and the limit is {MAX_TREES:,}. Run it in parts.")
     seeds = [range(first := first_seed(setting, int(seed)), first + int(runs)) for setting in grid]
+    scenarios = [Scenario(**setting) for setting in grid]
     folder = None if out is None else Path(out).expanduser()
     # A cluster's workers may have a GPU that this machine lacks, and they refuse one that they lack too.
     if client is None:
@@ -85,7 +86,10 @@ def simulation_study(
     together = device == "gpu"
 
     with on_cluster(client), without_warnings():
-        _check_methods(grid[0], options, seeds[0])
+        for number in {
+            (one.trial_count, one.covariates): number for number, one in enumerate(scenarios)
+        }.values():
+            _check_methods(grid[number], options, seeds[number])
         with open_record(folder) as record:
             cells = [
                 {name: record.cell(key_of(one), key_of(options[name])) for name in options} for one in grid
@@ -119,7 +123,10 @@ def simulation_study(
             parts = [
                 record.read(own[name], seeds[number]) for number, own in enumerate(cells) for name in options
             ]
-    return Study(pd.DataFrame(grid).rename_axis("setting"), _runs_table(parts, list(options), int(runs)))
+    table = pd.DataFrame(grid).assign(
+        n=[one.people for one in scenarios], trials=[one.trial_count for one in scenarios]
+    )
+    return Study(table.rename_axis("setting"), _runs_table(parts, list(options), int(runs)))
 
 
 def _check_methods(setting: Arguments, methods: Mapping[str, Arguments], seeds: range) -> None:
@@ -134,7 +141,10 @@ def _check_methods(setting: Arguments, methods: Mapping[str, Arguments], seeds: 
                 data.example, first_sample(data.example, options["adjust"], options["moderators"]), options
             )
         except InputError as error:
-            raise InputError(f"The method {name!r} cannot be fitted in the first setting. {error}") from error
+            where = f"trials: {data.scenario.trial_count}, covariates: {data.scenario.covariates}"
+            raise InputError(
+                f"The method {name!r} cannot be fitted in a setting ({where}). {error}"
+            ) from error
 
 
 def _block_size(setting: Arguments) -> int:
