@@ -87,27 +87,26 @@ def test_chunks_shrink_to_fit_the_card(monkeypatch):
     assert ["(16, 100)" in programs[0], "(8, 100)" in programs[1]] == [True, True]
 
 
-def test_gathered_replicates_may_differ_in_their_calls_and_fail(monkeypatch):
+def test_gathered_blocks_may_differ_in_their_calls_and_fail(monkeypatch):
     pretend(monkeypatch)
 
-    def task(index):
-        values = np.full(2 + index % 2, float(index))
+    def block(index):
+        values, device = np.random.default_rng(index).random((1 + index % 4, 2 + index % 2)), jax.devices()[0]
         for _ in range(index % 3):
-            values = compilation.run(squares, None, values, float(index), device=None)
+            values = gathering.run_block(
+                squares, None, stacks.Each(values), 1.0 * index, keep=abs, device=device
+            )
         return values
 
-    def plainly(index):
-        values = np.full(2 + index % 2, float(index))
-        for _ in range(index % 3):
-            values = values * values.sum() + index
-        return values
+    def faulty(_):
+        return gathering.run_block(squares, None, stacks.Each([1.0]), 1.0, keep=abs, device=None)
 
-    monkeypatch.setattr(gathering, "_MOST_THREADS", 4)
-    with gathering.on_device("gpu", 1, large_batch=False):
-        for index, values in enumerate(run_replicates(task, 11, "", portable=1)):
-            np.testing.assert_allclose(values, plainly(index))
+    monkeypatch.setattr(gathering, "_THREADS", 6)
+    with gathering.on_device("gpu", large_batch=False):
+        for index, values in enumerate(run_replicates(block, 15, "", portable=1)):
+            np.testing.assert_allclose(values, block(index))
         with pytest.raises(IndexError):
-            run_replicates(lambda _: compilation.run(squares, None, 1.0, 1.0, device=None), 6, "", portable=1)
+            run_replicates(faulty, 6, "", portable=1)
 
 
 @pytest.mark.skipif(HAS_GPU, reason="JAX finds a GPU")

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -57,13 +57,13 @@ class Predictor:
         )
         return (
             baseline
-            + (self.design.prognostic_part(cases.values, cases.trial, self.slopes) + cases.offset)[:, None]
+            + (self.design.prognostic_part(cases.values, cases.trial, self.slopes) + cases.offset)[..., None]
         )
 
     def outcome(self, predictor: Floats) -> Floats:
         """The expected outcome or, over several periods, the risk of an event by the end of each."""
         expected = self.family.expected(predictor)
-        return expected if predictor.shape[1] == 1 else 1 - np.cumprod(1 - expected, axis=1)
+        return expected if predictor.shape[-1] == 1 else 1 - np.cumprod(1 - expected, axis=-1)
 
     def expected(self, cases: Cases, arm: Floats, new_trial: bool) -> Floats:
         """[people, periods]: `outcome` in the given arms, averaged over the random effects for a new trial."""
@@ -90,10 +90,36 @@ def in_own_trial(baselines: Floats, cases: Cases) -> Floats:
     return own
 
 
+class Equation(NamedTuple):
+    """The part of `Estimates` that predicts for the population. Its arrays may be stacks, of many fits."""
+
+    estimate: Floats
+    population_baselines: Floats
+    weight: Floats  # [subgroups, trials, periods]
+
+    @staticmethod
+    def of(found: Any) -> "Equation":
+        return Equation(found.estimate, found.population_baselines, found.cells.weight.sum(-1))
+
+    def parts(self, specification: Specification) -> tuple[Floats, Floats, Floats]:
+        """The slopes, baselines and effects of a `Predictor`."""
+        subgroups, periods = specification.structure.subgroups, max(len(specification.live_periods), 1)
+        estimate, baselines = np.asarray(self.estimate), np.asarray(self.population_baselines)[..., :periods]
+        slopes, later = np.split(
+            estimate[..., 2 * subgroups : -1], [len(specification.design.names)], axis=-1
+        )
+        if specification.structure.stratified:
+            weight = np.asarray(self.weight)[..., :periods].sum(-2)
+            baselines = filled_in(baselines, weight, weighted_average(baselines, weight, axis=-2), axis=-1)
+        else:
+            baselines = baselines + np.insert(later[..., : periods - 1], 0, 0.0, axis=-1)[..., None, :]
+        return slopes, baselines, estimate[..., subgroups : 2 * subgroups]
+
+
 def predictor_of(specification: Specification, found: Estimates) -> Predictor:
     structure, terms = specification.structure, list(specification.structure.random_terms)
-    estimate, periods = np.asarray(found.estimate), max(len(specification.live_periods), 1)
-    slopes, later = np.split(estimate[2 * structure.subgroups : -1], [len(specification.design.names)])
+    equation = Equation.of(found)
+    slopes, population, effects = equation.parts(specification)
     covariance, random = (
         np.zeros((structure.subgroups, 2, 2)),
         np.zeros((structure.subgroups, structure.trials, 2)),
@@ -101,18 +127,13 @@ def predictor_of(specification: Specification, found: Estimates) -> Predictor:
     if terms:
         own = found.by_subgroup or (found.random_covariance, found.random_effects)
         covariance[:, np.array(terms)[:, None], terms], random[..., terms] = own
-    population = np.asarray(found.population_baselines)[:, :periods]
     if structure.stratified:
-        weight = np.asarray(found.cells.weight).sum(3)[..., :periods]
-        overall = weighted_average(population, weight.sum(1), axis=0)
-        population = filled_in(population, weight.sum(1), overall, axis=1)
-        by_trial = filled_in(
-            np.asarray(found.baselines)[..., :periods], weight, population[:, None], axis=(0, 2)
+        levels, weight = (
+            np.asarray(part)[..., : population.shape[1]] for part in (found.baselines, equation.weight)
         )
+        by_trial = filled_in(levels, weight, population[:, None], axis=(0, 2))
     else:
-        population = population + np.concatenate([[0.0], later[: periods - 1]])
         by_trial = population[:, None] + random[..., BASELINE, None]
-    effects = estimate[structure.subgroups : 2 * structure.subgroups]
     return Predictor(
         structure.family,
         specification.design,

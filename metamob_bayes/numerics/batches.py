@@ -7,7 +7,7 @@ import os
 import threading
 import warnings
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from typing import Any, NamedTuple, TypeVar
 
@@ -33,7 +33,7 @@ class _StoppedError(Exception):
     """Ends a batch inside a batch that has been stopped."""
 
 
-class _Failure(NamedTuple):
+class Failure(NamedTuple):
     reason: str
 
 
@@ -173,19 +173,42 @@ def attempt_replicates(
     It is an error as soon as more than the share `most_failures` have failed. The fits' warnings are
     silenced, so a task must raise `FitError` for a fit that is not to be used.
     """
-    results, failures = dict[int, Result](), dict[int, str]()
+    blocks = [range(index, index + 1) for index in range(count)]
+    return attempt_blocks(
+        lambda block: [attempt(task, block.start)],
+        blocks,
+        label,
+        workers=workers,
+        portable=portable,
+        most_failures=most_failures,
+    )
 
-    def attempt(index: int) -> Result | _Failure:
-        try:
-            return task(index)
-        except MetamobError as error:
-            return _Failure(str(error))
 
-    def sort(index: int, result: Result | _Failure) -> None:
-        if not isinstance(result, _Failure):
-            results[index] = result
-            return
-        failures[index] = result.reason
+def attempt(task: Callable[..., Result], *arguments: Any) -> Result | Failure:
+    try:
+        return task(*arguments)
+    except MetamobError as error:
+        return Failure(str(error))
+
+
+def attempt_blocks(
+    task: Callable[[range], Sequence[Result | Failure]],
+    blocks: Sequence[range],
+    label: str,
+    *,
+    workers: int | None = None,
+    portable: int = 0,
+    most_failures: float = MOST_FAILURES,
+) -> tuple[dict[int, Result], dict[int, str]]:
+    """`attempt_replicates` for a task that does a block of them at once."""
+    results, failures, count = dict[int, Result](), dict[int, str](), sum(map(len, blocks))
+
+    def sort(number: int, found: Sequence[Result | Failure]) -> None:
+        for index, result in zip(blocks[number], found, strict=True):
+            if isinstance(result, Failure):
+                failures[index] = result.reason
+            else:
+                results[index] = result
         if len(failures) > most_failures * count:
             ((reason, _),) = Counter(failures.values()).most_common(1)
             raise FitError(
@@ -194,5 +217,12 @@ def attempt_replicates(
             )
 
     with without_warnings():
-        run_replicates(attempt, count, label, workers=workers, portable=portable, consume=sort)
+        run_replicates(
+            lambda number: task(blocks[number]),
+            len(blocks),
+            label,
+            workers=workers,
+            portable=portable,
+            consume=sort,
+        )
     return {index: results[index] for index in sorted(results)}, dict(sorted(failures.items()))

@@ -4,7 +4,6 @@ import functools
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -24,17 +23,6 @@ _compiling: dict[Hashable, threading.Lock] = {}
 _lock = threading.Lock()
 
 
-@dataclass(frozen=True, eq=False)
-class _Placed:
-    array: jax.Array
-
-
-def placed(arrays: Result, device: jax.Device) -> Result:
-    """Arguments for many calls of `run`, handed to the device once. They are good for nothing else."""
-    with jax.enable_x64(True):
-        return jax.tree.map(lambda leaf: _Placed(jax.device_put(np.asarray(leaf), device)), arrays)
-
-
 class Call(NamedTuple):
     """`function(settings, *arrays)`, with the arrays flattened."""
 
@@ -46,8 +34,7 @@ class Call(NamedTuple):
     @staticmethod
     def of(function: Callable[..., Any], settings: Hashable, arrays: tuple[Any, ...]) -> "Call":
         leaves, structure = jax.tree.flatten(arrays)
-        leaves = [leaf.array if isinstance(leaf, _Placed) else np.asarray(leaf) for leaf in leaves]
-        return Call(function, settings, structure, leaves)
+        return Call(function, settings, structure, list(map(np.asarray, leaves)))
 
     @property
     def arrays(self) -> tuple[Any, ...]:
@@ -59,15 +46,9 @@ class Call(NamedTuple):
         return *self[:3], tuple((leaf.shape, leaf.dtype) for leaf in self.leaves)
 
 
-diverted: ContextVar[Callable[[Call], Any] | None] = ContextVar("diverted", default=None)
-"""What takes this thread's calls of `run`, if they are to be gathered with those of others."""
-
-
 def run(function: Callable[..., Result], settings: Hashable, *arrays: Any, device: jax.Device) -> Result:
     """`function(settings, *arrays)`, compiled once for each `settings` and set of shapes."""
     call = Call.of(function, settings, arrays)
-    if (gather := diverted.get()) is not None:
-        return cast("Result", gather(call))
     program = program_for(call, device)
     with jax.enable_x64(True), jax.default_device(device):
         return cast("Result", jax.tree.map(np.asarray, program(*call.arrays)))

@@ -29,8 +29,8 @@ def run_stacked(
 ) -> Result:
     """`run` for each of `count` cases. The leaves of the result, and the `Each` among `arrays`, have a row a case."""
     leaves, structure = jax.tree.flatten(arrays)
-    shared = [None if isinstance(leaf, Each) else leaf for leaf in leaves]
-    own = [leaf.stack if isinstance(leaf, Each) else None for leaf in leaves]
+    each = [leaf for leaf in leaves if isinstance(leaf, Each)]
+    shared, own = map(list, zip(*map(_shared_and_own, leaves), strict=True))
     kernel, room = (Named(function), settings, structure), devices.memory_for_batches(device)
 
     def arguments(start: int, size: int) -> tuple[Any, ...]:
@@ -44,7 +44,7 @@ def run_stacked(
 
     parallel = devices.is_parallel(device)
     size = bucket(count, _LEAST_GPU_CHUNK) if parallel else _CPU_CHUNK
-    while size > 1 and _WORKING_MEMORY * size * sum(stack[0].nbytes for stack in jax.tree.leaves(own)) > room:
+    while size > 1 and _WORKING_MEMORY * size * sum(leaf.stack[0].nbytes for leaf in each) > room:
         size //= 2
     while parallel and size > 1 and _bytes_needed((*kernel, size), arguments(0, size), device) > room:
         size //= 2
@@ -58,10 +58,16 @@ def run_stacked(
 
 
 class Each:
-    """Marks an argument of `run_stacked` that differs between cases, along its first axis."""
+    """Marks an argument that differs between cases, along its first axis. Case `i` may have row `rows[i]`."""
 
-    def __init__(self, stack: Any) -> None:
-        self.stack = np.asarray(stack)
+    def __init__(self, stack: Any, rows: Any = None) -> None:
+        self.stack, self.rows = np.asarray(stack), rows
+
+
+def _shared_and_own(leaf: Any) -> tuple[Any, Any]:
+    if not isinstance(leaf, Each):
+        return leaf, None
+    return (None, leaf.stack) if leaf.rows is None else (leaf.stack, leaf.rows)
 
 
 def _bytes_needed(kernel: Hashable, arguments: tuple[Any, ...], device: jax.Device) -> int:
@@ -73,7 +79,10 @@ def _each(kernel: Any, shared: list[Any], own: list[Any], count: Array) -> Any:
     named, settings, structure, size = kernel
 
     def one(case: list[Any]) -> Any:
-        leaves = [common if value is None else value for common, value in zip(shared, case, strict=True)]
+        leaves = [
+            common if value is None else value if common is None else take(common, value)
+            for common, value in zip(shared, case, strict=True)
+        ]
         return named.function(settings, *jax.tree.unflatten(structure, leaves))
 
     if not compiling_for_cpu():

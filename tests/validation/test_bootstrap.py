@@ -21,12 +21,19 @@ def resampled(fit, duplicates="counted"):
     return Resampled(fit, Target.of(fit, None), duplicates)
 
 
+def forecast_of(model, weight):
+    """Done in a block, behind another resample."""
+    forecasts, failures = model.forecasts(np.array([model.population.resample(stream(4)), weight]))
+    assert 1 not in failures
+    return forecasts.at(1)
+
+
 def assert_replicate_is_a_refit(frame, analyse, *, lean=True, weight=None):
     """`analyse` goes from a frame to a fit."""
     fit = analyse(frame)
     model = resampled(fit)
     weight = model.population.resample(stream(3)) if weight is None else weight
-    assert (model.shortcut(weight) is not None) == lean
+    assert (model.shortcut is not None and model.shortcut.forecasts(weight[None])[1][0]) == lean
     plain = analyse(frame.loc[frame.index.repeat(weight.round().astype(int))])
     assert not np.allclose(plain.predict(frame), fit.predict(frame))
     new = frame.assign(years=1.0)
@@ -35,7 +42,8 @@ def assert_replicate_is_a_refit(frame, analyse, *, lean=True, weight=None):
         plain.predict_effect(new, scale="difference", time=fit.horizon),
         plain.predict_effect(new),
     ]
-    assert_allclose(model.forecast(weight), expected, atol=1e-6)
+    assert_allclose(forecast_of(model, weight), expected, atol=1e-6)
+    assert_allclose(model.apparent(fit, model.people), model.people.forecast(fit), atol=1e-12)
     return fit, plain
 
 
@@ -111,7 +119,7 @@ def test_a_discounted_replicate_is_a_plain_refit_with_smaller_weights():
         ipd_of(frame.assign(w=weight * 2 / 3), weights="w"), ["x", "z", "group"], min_size=40 / 3
     )
     assert len(plain.subgroups) > 1
-    assert_allclose(model.forecast(weight).difference, plain.predict_effect(frame))
+    assert_allclose(forecast_of(model, weight).difference, plain.predict_effect(frame))
 
 
 def test_a_replicate_that_outgrows_its_table_is_grown_in_full():
@@ -127,7 +135,7 @@ def test_a_label_absent_from_the_resample_counts_as_the_commonest(rare):
     frame = six_trials()
     frame["group"] = frame["group"].replace("a", "b").mask(frame.index == 0, rare)
     weight = 1.0 * (frame.index > 0)
-    found = resampled(mb.effect_model(ipd_of(frame), COVARIATES)).forecast(weight)
+    found = forecast_of(resampled(mb.effect_model(ipd_of(frame), COVARIATES)), weight)
     plain = mb.effect_model(ipd_of(frame[1:]), COVARIATES)
     assert_allclose(found.control, plain.predict(frame.replace({"group": {rare: "b"}}), treated=False))
 

@@ -125,6 +125,18 @@ def test_weights_equal_repeated_rows(kind):
         assert_allclose(compute(*given), compute(*repeated))
 
 
+@pytest.mark.parametrize("kind", ["real", "binary", "count"])
+def test_a_stack_is_measured_as_its_members_are_even_if_some_have_no_value(kind):
+    outcomes, forecast = people(kind)
+    weights = np.random.default_rng(1).integers(0, 4, (5, 300)).astype(float)
+    weights[1], weights[2], weights[3] = 0, outcomes.value == outcomes.value[0], outcomes.arm
+    forecasts = [forecast] * 4 + [forecast._make(np.full((3, 300), 0.2))]
+    together = measure(outcomes, forecast._make(np.stack(forecasts, axis=1)), weights, True)
+    alone = [measure(outcomes, *own, True) for own in zip(forecasts, weights, strict=True)]
+    np.testing.assert_array_equal(together, alone)
+    assert [np.isnan(own).any() for own in together] == [False, True, True, True, True]
+
+
 def test_effects_that_differ_only_between_trials_give_no_slope_and_no_discrimination():
     outcomes, forecast = people("real")
     found = measured(outcomes, forecast._replace(difference=0.1 * outcomes.trial))

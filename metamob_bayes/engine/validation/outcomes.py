@@ -1,5 +1,9 @@
-"""What was observed, what was predicted, and each person's evidence on their treatment effect."""
+"""What was observed, what was predicted, and each person's evidence on their treatment effect.
 
+Rows are on the last axis. Weights and forecasts may have others before it, such as one of resamples.
+"""
+
+import math
 from typing import Any, Literal, NamedTuple, cast
 
 import numpy as np
@@ -45,6 +49,13 @@ def total_by(group: Indices, values: Any, groups: int = 0) -> Floats:
     return cast("Floats", np.bincount(group, values, groups))
 
 
+def totals_by(group: Indices, values: Floats, groups: int) -> Floats:
+    """`total_by` along the last axis."""
+    stack = values.shape[:-1]
+    flat = group + groups * np.arange(math.prod(stack)).reshape(*stack, 1)
+    return total_by(flat.ravel(), values.ravel(), groups * math.prod(stack)).reshape(*stack, groups)
+
+
 def quotient(numerator: Any, denominator: Floats) -> Floats:
     """Zero for an empty cell."""
     return numerator / np.where(denominator > 0, denominator, np.inf)
@@ -61,16 +72,16 @@ def censoring_factor(outcomes: Outcomes, weight: Floats) -> Floats | float:
     slots, cell = outcomes.horizon + 1, 2 * outcomes.trial + outcomes.arm
     place = cell * slots + outcomes.last_period
     leaving, events, partly = (
-        total_by(place, weight * part, 2 * outcomes.trials * slots).reshape(-1, slots)
+        totals_by(place, weight * part, 2 * outcomes.trials * slots).reshape(*weight.shape[:-1], -1, slots)
         for part in (1.0, outcomes.value, outcomes.last_share)
     )
-    entering = np.cumsum(leaving[:, ::-1], axis=1)[:, ::-1]
+    entering = np.cumsum(leaving[..., ::-1], axis=-1)[..., ::-1]
     at_risk = entering - leaving + partly
-    surviving = np.cumprod(1 - quotient(events, at_risk), axis=1)
-    before = np.column_stack([np.ones(len(surviving)), surviving[:, :-1]])
-    followed = (leaving[:, -1:] > 0) | (surviving[:, -1:] < 1e-12)
-    factor = quotient(entering[:, :1] * before * followed, at_risk).ravel()[place]
-    return factor * ((outcomes.value > 0) | (outcomes.last_period == outcomes.horizon))
+    surviving = np.cumprod(1 - quotient(events, at_risk), axis=-1)
+    before = np.concatenate([np.ones_like(surviving[..., :1]), surviving[..., :-1]], axis=-1)
+    followed = (leaving[..., -1:] > 0) | (surviving[..., -1:] < 1e-12)
+    factor = quotient(entering[..., :1] * before * followed, at_risk).reshape(*weight.shape[:-1], -1)
+    return factor.take(place, -1) * ((outcomes.value > 0) | (outcomes.last_period == outcomes.horizon))
 
 
 def effect_scores(
@@ -81,21 +92,22 @@ def effect_scores(
     A score is the predicted effect plus the person's residual, over the share of their trial in their arm.
     By randomization its mean in any group is the group's effect, whether or not the model is right.
     """
-    cell, cells = 2 * outcomes.trial + outcomes.arm, 2 * outcomes.trials
+    trial, cell, cells = outcomes.trial, 2 * outcomes.trial + outcomes.arm, 2 * outcomes.trials
     informing = factor * outcomes.exposure
     residual = factor * outcomes.value - informing * forecast.in_arm(outcomes.arm)
-    mass = total_by(cell, weight * informing, cells)
-    mean = quotient(total_by(cell, weight * residual, cells), mass)
-    people = total_by(outcomes.trial, weight, outcomes.trials)
-    leverage = quotient(people[:, None] * (-1.0, 1.0), mass.reshape(-1, 2)).ravel()
+    mass = totals_by(cell, weight * informing, cells)
+    mean = quotient(totals_by(cell, weight * residual, cells), mass)
+    people = totals_by(trial, weight, outcomes.trials)
+    leverage = quotient((people[..., None] * (-1.0, 1.0)).reshape(mass.shape), mass)
     score = (
         forecast.difference
-        + (mean[1::2] - mean[::2])[outcomes.trial]
-        + leverage[cell] * (residual - informing * mean[cell])
+        + (mean[..., 1::2] - mean[..., ::2]).take(trial, -1)
+        + leverage.take(cell, -1) * (residual - informing * mean.take(cell, -1))
     )
-    return score, weight * ((mass[::2] > 0) & (mass[1::2] > 0))[outcomes.trial]
+    return score, weight * ((mass[..., ::2] > 0) & (mass[..., 1::2] > 0)).take(trial, -1)
 
 
 def centred(values: Floats, weight: Floats, group: Indices) -> Floats:
     """Less the mean of each one's group."""
-    return values - quotient(total_by(group, weight * values), total_by(group, weight))[group]
+    total, mass = (totals_by(group, part, group.max() + 1) for part in (weight * values, weight))
+    return values - quotient(total, mass).take(group, -1)

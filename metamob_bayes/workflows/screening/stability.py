@@ -124,7 +124,7 @@ def stability(
     require_batch(seed, workers)
     require_choice("duplicates", duplicates, ("halved", "counted"))
     source = Resampled(plain_model(tree, 0), Target.of(tree, None), duplicates)
-    # Not `source` itself, whose arrays on a device cannot travel to a cluster.
+    # Not `source` itself, whose padded arrays need not travel to a cluster.
     people, population, share, changes = source.people, source.population, source.share, source.changes
 
     def regrow(index: int) -> _Regrown:

@@ -1,4 +1,4 @@
-"""The lean path: a resample as new weights in the arrays of the fit, run by the program that made the fit.
+"""The lean path: resamples as new weights in the arrays of the fit, run by the program that made the fit.
 
 It spares the reading, checking and sorting. It declines whenever a plain refit would set the model up
 differently, so that both give the same numbers.
@@ -6,83 +6,122 @@ differently, so that both give the same numbers.
 
 import dataclasses
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from metamob_bayes.data import Sample
-from metamob_bayes.data.columns import Floats
-from metamob_bayes.engine.estimates import Estimates
+from metamob_bayes.data.columns import Floats, Mask
+from metamob_bayes.engine.estimates import fit_model
 from metamob_bayes.engine.rows import Rows
-from metamob_bayes.engine.trees.alternation import fit_tree
-from metamob_bayes.engine.validation.outcomes import Forecast, Indices
-from metamob_bayes.errors import FitError
+from metamob_bayes.engine.trees.alternation import TreeEstimates, fit_tree
+from metamob_bayes.engine.validation.outcomes import Forecast, Indices, totals_by
 from metamob_bayes.models.arrays import engine_rows
 from metamob_bayes.models.design import Design
 from metamob_bayes.models.effect import effect_model
-from metamob_bayes.models.fitting import fit_rows, fit_sample, require_usable
+from metamob_bayes.models.fitting import fit_sample
 from metamob_bayes.models.likelihood_choice import choose_nodes
 from metamob_bayes.models.metamob import metamob
 from metamob_bayes.models.mixed import mixed_model
-from metamob_bayes.models.predictor import Cases, Predictor, predictor_of
+from metamob_bayes.models.predictor import Cases, Equation, Predictor
 from metamob_bayes.models.risk import risk_model
 from metamob_bayes.models.selection import BY_TRIALS
 from metamob_bayes.models.specification import Specification, rows_of
 from metamob_bayes.models.tree_inputs import FEW_VALUES, tree_inputs
 from metamob_bayes.numerics.buckets import padded
-from metamob_bayes.numerics.compilation import placed, run
 from metamob_bayes.numerics.devices import find_device
+from metamob_bayes.numerics.gathering import run_block, stacked
+from metamob_bayes.numerics.stacks import Each
 from metamob_bayes.numerics.status import Status
 from metamob_bayes.workflows.validation.people import Fitted, People
-from metamob_bayes.workflows.validation.refitting import NOT_CONVERGED
 
-Shortcut = Callable[[Floats], Forecast | None]
-_Refit = Callable[[Floats], tuple[Predictor, Indices] | None]
 _MANY_VALUES = 64
 """A resample of this many different values keeps more than `FEW_VALUES` of them, all but surely."""
 
 
-def shortcut(fit: Fitted, people: People, share: float, changes: Mapping[str, Any]) -> Shortcut:
-    """From a resample's weights to its model's forecast for all `people`, or None for the general path.
+class _Refits(NamedTuple):
+    """By resample. A design may hold a score whose coefficients differ between them."""
+
+    specification: Specification
+    equation: Equation
+    ended_well: Mask
+    place: Indices | int = 0  # [resamples, people]: each one's subgroup
+
+
+_Refit = Callable[[Floats], _Refits]
+
+
+class Shortcut:
+    """From a block of resamples' weights to their models' forecasts for all `people`.
 
     The weights of each trial's arm must add up to `share` of the original ones.
     """
-    options, build = fit.options | dict(changes), _BUILDERS.get(getattr(fit, "_fit_again", None))
-    # Knots, trial means and the folds of trials follow the resample.
-    if (
-        build is None
-        or options.get("splines")
-        or options.get("within_trial")
-        or options["tuning"] == BY_TRIALS
-    ):
-        return lambda _: None
-    # These steps follow the engine's search.
-    if options.get("prune") or options.get("heterogeneity", "shared") != "shared":
-        return lambda _: None
-    stages = [stage._specification for stage in (fit, getattr(fit, "first_stage", None)) if stage is not None]
-    if any(stage.barred for stage in stages):
-        return lambda _: None
-    sample = dataclasses.replace(fit._sample, weight=fit._sample.weight * share)
-    refit, needed = build(fit, sample, options), _needed_variety(sample, build is _tree)
-    outcomes, live = people.outcomes, fit._specification.live_periods
-    periods = int(np.searchsorted(live, outcomes.horizon)) if live else 1
-    offset = sample.offset - np.log(outcomes.exposure)
 
-    def forecast(weight: Floats) -> Forecast | None:
-        if any(np.count_nonzero(np.bincount(codes, weight)[1:]) < least for codes, least in needed):
-            return None
-        if not all(_same_quadrature(stage, sample, weight, options) for stage in stages):
-            return None
-        if not periods or (found := refit(weight)) is None:
-            return None
-        predictor, cases = found[0], Cases(found[1], sample.values, offset, None)
-        level, effect = predictor.control(cases)[:, :periods], predictor.effect(cases)
-        control = predictor.outcome(level)[:, -1]
+    def __init__(self, fit: Fitted, people: People, share: float, changes: Mapping[str, Any]) -> None:
+        self._fit, self._options = fit, fit.options | dict(changes)
+        self._sample = dataclasses.replace(fit._sample, weight=fit._sample.weight * share)
+        build, self._periods = _BUILDERS[fit._fit_again], _periods(fit, people)
+        self._refit = build(fit, self._sample, self._options)
+        self._needed = _needed_variety(self._sample, build is _tree)
+        self._offset = self._sample.offset - np.log(people.outcomes.exposure)
+
+    @staticmethod
+    def exists(fit: Fitted, people: People) -> bool:
+        options = fit.options
+        return (
+            getattr(fit, "_fit_again", None) in _BUILDERS
+            # Knots, trial means and the folds of trials follow the resample.
+            and not (options.get("splines") or options.get("within_trial") or options["tuning"] == BY_TRIALS)
+            # These steps follow the engine's search.
+            and not options.get("prune")
+            and options.get("heterogeneity", "shared") == "shared"
+            and not any(stage.barred for stage in _stages(fit))
+            and _periods(fit, people) > 0
+        )
+
+    def forecasts(self, weights: Floats) -> tuple[Forecast, Mask]:
+        """With a mask of the resamples that were not declined. The others' forecasts mean nothing."""
+        specification, equation, usable, place = self._refit(weights)
+        for codes, least in self._needed:
+            usable = usable & (
+                np.count_nonzero(totals_by(codes, weights, codes.max() + 1)[:, 1:], 1) >= least
+            )
+        for stage in _stages(self._fit):
+            usable = usable & [_same_quadrature(stage, self._sample, one, self._options) for one in weights]
+        with np.errstate(all="ignore"):
+            slopes, baselines, effects = equation.parts(specification)
+            # To the predictor, the subgroups of all the resamples are those of one model.
+            predictor = dataclasses.replace(
+                self._fit._predictor,
+                design=specification.design,
+                slopes=slopes.T[..., None],
+                baselines=np.concatenate(baselines),
+                effects=effects.ravel(),
+            )
+            first = np.arange(0, effects.size, effects.shape[1])[:, None]
+            place = np.broadcast_to(first + place, weights.shape)
+            return self._forecast(predictor, place, self._sample.values), usable
+
+    def apparent(self, values: Mapping[str, Floats]) -> Forecast:
+        """Of the original fit, for the same people with the values of some imputation."""
+        return self._forecast(self._fit._predictor, self._fit._places(values, len(self._offset)), values)
+
+    def _forecast(self, predictor: Predictor, place: Indices, values: Mapping[str, Floats]) -> Forecast:
+        cases = Cases(place, values, self._offset, None)
+        level, effect = predictor.control(cases)[..., : self._periods], predictor.effect(cases)
+        control = predictor.outcome(level)[..., -1]
         if predictor.family.mean is None:
             return Forecast(control, effect, effect)
-        return Forecast(control, predictor.outcome(level + effect[:, None])[:, -1] - control, effect)
+        return Forecast(control, predictor.outcome(level + effect[..., None])[..., -1] - control, effect)
 
-    return forecast
+
+def _stages(fit: Fitted) -> list[Specification]:
+    return [stage._specification for stage in (fit, getattr(fit, "first_stage", None)) if stage is not None]
+
+
+def _periods(fit: Fitted, people: People) -> int:
+    live = fit._specification.live_periods
+    return int(np.searchsorted(live, people.outcomes.horizon)) if live else 1
 
 
 def _needed_variety(sample: Sample, splits: bool) -> list[tuple[Indices, int]]:
@@ -115,36 +154,49 @@ def _same_quadrature(
     )
 
 
-def _with_weights(rows: Rows, weight: Floats) -> Rows:
+def _with_weights(rows: Rows, weight: Floats, mark: Callable[[Floats], Any] = Each) -> Rows:
     """A survival outcome's rows follow their person."""
-    by_person: Any = padded(weight, len(rows.people.weight))
+    by_person = padded(weight, *weight.shape[:-1], len(rows.people.weight))
     if rows.periods is None:
-        return rows._replace(weight=by_person)
+        return rows._replace(weight=mark(by_person))
     before, periods = np.asarray(rows.people.weight), rows.periods
-    factor = (by_person / np.where(before > 0, before, 1.0))[periods.person]
+    factor = (by_person / np.where(before > 0, before, 1.0))[..., periods.person]
     return rows._replace(
-        weight=rows.weight * factor,
-        periods=periods._replace(people=periods.people._replace(weight=by_person)),
+        weight=mark(np.asarray(rows.weight) * factor),
+        periods=periods._replace(people=periods.people._replace(weight=mark(by_person))),
     )
 
 
-def _predictor(fit: Fitted, sample: Sample, specification: Specification, found: Estimates) -> Predictor:
-    require_usable(specification, found, sample, fit.ipd.roles.outcome)
-    if found.status != Status.OK:
-        raise FitError(NOT_CONVERGED)
-    return predictor_of(specification, found)
+def _brief(found: Any) -> tuple[Equation, Any]:
+    """With whether the fit ended well. If it did not, a plain refit gives the reason."""
+    subgroups, total = len(found.baselines), (found.estimate + found.se).sum() + found.log_likelihood
+    informed = found.se[subgroups : 2 * subgroups].any() | (found.people[..., 1].sum() == 0)
+    return Equation.of(found), (found.status == Status.OK) & informed & (abs(total) < np.inf)
 
 
-def _mixed(
-    fit: Fitted, sample: Sample, options: Mapping[str, Any]
-) -> Callable[[Floats], tuple[Predictor, Indices]]:
-    rows, place = rows_of(fit._specification, sample, options), np.zeros(len(sample.trial), np.intp)
+def _brief_tree(found: TreeEstimates) -> tuple[Equation, Any, Any]:
+    return *_brief(found.estimates), found.leaf
 
-    def refit(weight: Floats) -> tuple[Predictor, Indices]:
-        fitted = fit_sample(fit._specification, _with_weights(rows, weight), sample, options)
-        return _predictor(fit, sample, *fitted), place
 
-    return refit
+def _fit_block(specification: Specification, rows: Rows, options: Mapping[str, Any]) -> _Refits:
+    arguments, device = (specification.structure, specification.prior, rows), find_device(options["device"])
+    return _Refits(specification, *run_block(fit_model, *arguments, keep=_brief, device=device))
+
+
+def _mixed(fit: Fitted, sample: Sample, options: Mapping[str, Any]) -> _Refit:
+    specification = fit._specification
+    rows = rows_of(specification, sample, options)
+
+    def in_two_steps(weights: Floats) -> _Refits:
+        fits = (
+            fit_sample(specification, _with_weights(rows, one, np.asarray), sample, options)
+            for one in weights
+        )
+        return _Refits(specification, *stacked([_brief(one.estimates) for one in fits]))
+
+    if options.get("refit_selected"):
+        return in_two_steps
+    return lambda weights: _fit_block(specification, _with_weights(rows, weights), options)
 
 
 def _risk(fit: Fitted, sample: Sample, options: Mapping[str, Any]) -> _Refit:
@@ -154,13 +206,22 @@ def _risk(fit: Fitted, sample: Sample, options: Mapping[str, Any]) -> _Refit:
     )
     first_stage = _mixed(fit.first_stage, blind, fit.first_stage.options)
 
-    def refit(weight: Floats) -> tuple[Predictor, Indices]:
-        prognosis, place = first_stage(weight)
-        score = dataclasses.replace(earlier, intercept=prognosis.baselines[0].mean(), slopes=prognosis.slopes)
+    def with_score(intercept: Any, slopes: Floats) -> Specification:
+        score = dataclasses.replace(earlier, intercept=intercept, slopes=slopes)
         design = Design((score,) * bool(options["main_effect"]), (score,))
-        second = dataclasses.replace(fit._specification, design=design)
-        rows = _with_weights(engine_rows(second.structure, sample, design), weight)
-        return _predictor(fit, sample, second, fit_rows(second, rows, options)), place
+        return dataclasses.replace(fit._specification, design=design)
+
+    def refit(weights: Floats) -> _Refits:
+        prognosis = first_stage(weights)
+        slopes, baselines, _ = prognosis.equation.parts(prognosis.specification)
+        intercepts = baselines[:, 0].mean(1)
+        each = [engine_rows(one.structure, sample, one.design) for one in map(with_score, intercepts, slopes)]
+        columns: Any = {
+            name: Each([getattr(one, name) for one in each]) for name in ("covariates", "averaging")
+        }
+        rows = _with_weights(each[0]._replace(**columns), weights)
+        found = _fit_block(with_score(intercepts[:, None], slopes.T[..., None]), rows, options)
+        return found._replace(ended_well=found.ended_well & prognosis.ended_well)
 
     return refit
 
@@ -171,16 +232,10 @@ def _tree(fit: Fitted, sample: Sample, options: Mapping[str, Any]) -> _Refit:
         specification.structure, rows_of(specification, sample, options), sample, fit.test, options
     )
 
-    prior, fixed, moderators, limits = placed((specification.prior, rows, moderators, limits), device)
-
-    def refit(weight: Floats) -> tuple[Predictor, Indices] | None:
-        weighted = _with_weights(rows, weight)
-        resample = fixed._replace(weight=weighted.weight, periods=weighted.periods)
-        found = run(fit_tree, search, prior, resample, moderators, limits, device=device)
-        if found.estimates.status == Status.TABLE_FULL:
-            return None
-        place = np.asarray(found.leaf, np.intp)[: len(weight)]
-        return _predictor(fit, sample, specification, found.estimates), place
+    def refit(weights: Floats) -> _Refits:
+        arrays = specification.prior, _with_weights(rows, weights), moderators, limits
+        equation, ended_well, leaf = run_block(fit_tree, search, *arrays, keep=_brief_tree, device=device)
+        return _Refits(specification, equation, ended_well, leaf[:, : weights.shape[1]])
 
     return refit
 

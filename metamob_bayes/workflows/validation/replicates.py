@@ -1,6 +1,7 @@
 """Harrell's bootstrap of any measure, inside each imputation."""
 
 import functools
+import math
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -11,11 +12,12 @@ import numpy as np
 from metamob_bayes.data.columns import Floats
 from metamob_bayes.engine.validation.combining import weighted_mean
 from metamob_bayes.engine.validation.outcomes import Forecast, Outcomes, quotient, total_by
+from metamob_bayes.engine.validation.resampling import Population
 from metamob_bayes.models.arguments import require_batch, require_choice, require_number
 from metamob_bayes.models.selection import SELECTING
-from metamob_bayes.numerics.batches import SHORT_TASKS, attempt_replicates, cores, stream
+from metamob_bayes.numerics.batches import SHORT_TASKS, Failure, attempt, attempt_blocks, cores, stream
 from metamob_bayes.numerics.gathering import on_device
-from metamob_bayes.workflows.validation.lean import shortcut
+from metamob_bayes.workflows.validation.lean import Shortcut
 from metamob_bayes.workflows.validation.people import Fitted, People, Target, plain_model, plain_models
 from metamob_bayes.workflows.validation.refitting import refit_on
 
@@ -29,7 +31,10 @@ optimism with them. Two thirds is about the share of different people in a resam
 FOLDS = 10
 """Where duplicates are avoided, each replicate leaves out one of this many folds."""
 Measuring = Callable[[Outcomes, Forecast, Floats], Floats]
-"""From outcomes, their forecast and weights to [..., (value, SE, say)]."""
+"""From outcomes, their forecast and weights to [..., (value, SE, say)], for each of a stack of weights."""
+_BLOCK_ROWS, _GPU_BLOCK_ROWS = 2**15, 2**18
+"""Resamples are scored in blocks of about this many rows, which spreads Python's cost and stays in the cache."""
+_LARGEST_BLOCK = 128
 
 
 class Resampled:
@@ -48,15 +53,31 @@ class Resampled:
             self.changes["min_size"] = max(fit.options["min_size"] * self.share, 2)
             if hasattr(fit, "_specification"):
                 self.changes["quadrature"] = fit._specification.structure.nodes
-        self.shortcut = shortcut(fit, self.people, self.share, self.changes)
-        if duplicates == "avoided" and fit.options.get("method") in SELECTING:
-            self.shortcut = lambda _: None  # BIC's price depends on how many people are left.
+        # Without a fold, BIC's price follows how many people are left.
+        reprices = duplicates == "avoided" and fit.options.get("method") in SELECTING
+        is_lean = Shortcut.exists(fit, self.people) and not reprices
+        self.shortcut = Shortcut(fit, self.people, self.share, self.changes) if is_lean else None
 
-    def forecast(self, weight: Floats) -> Forecast:
-        """For all the people, from the whole analysis repeated on a resample."""
-        found = self.shortcut(weight * self.share)
-        if found is not None:
-            return found
+    def apparent(self, completed: Fitted, people: People) -> Forecast:
+        """The fit's own forecast for the `people` of a plain model, which may be of another imputation."""
+        return (
+            self.shortcut.apparent(completed._sample.values) if self.shortcut else people.forecast(self.fit)
+        )
+
+    def forecasts(self, weights: Floats) -> tuple[Forecast, dict[int, Failure]]:
+        """For all the people, from the whole analysis repeated on each resample. One that fails has zeros."""
+        found, done = np.zeros((3, *weights.shape)), np.zeros(len(weights), bool)
+        if self.shortcut is not None:
+            found[:], done = self.shortcut.forecasts(weights * self.share)
+        failures = {}
+        for index in np.flatnonzero(~done).tolist():
+            if isinstance(forecast := attempt(self._refit, weights[index]), Failure):
+                found[:, index], failures[index] = 0.0, forecast
+            else:
+                found[:, index] = forecast
+        return Forecast(*found), failures
+
+    def _refit(self, weight: Floats) -> Forecast:
         by_row = total_by(self.people.rows, weight * self.share, len(self.people.table.weight))
         return self.people.forecast(refit_on(self.fit, by_row, **self.changes))
 
@@ -115,39 +136,47 @@ def estimate_optimism(
     require_batch(seed, workers)
     replicates, seed, workers = int(replicates), int(seed), int(workers or cores())
 
+    # The original data differ from a sample by just the fold, so the gap is that share of the optimism.
+    folds = min(max(replicates, 2), FOLDS) if duplicates == "avoided" else 1
+
     def prepare(imputation: int) -> tuple[Resampled, tuple[Floats, Floats]]:
         """With its measures in its own imputation, and in the next."""
-        model = Resampled(plain_model(fit, imputation), target, duplicates)
-        people = model.people
-        apparent = elsewhere = measuring(people.outcomes, people.forecast(model.fit), people.weight)
+        model = Resampled(completed.get(imputation), target, duplicates)
+
+        def measured_in(other: Fitted, people: People) -> Floats:
+            return measuring(people.outcomes, model.apparent(other, people), people.weight)
+
+        apparent = elsewhere = measured_in(model.fit, model.people)
         if models > 1:
-            other = People.fitted(plain_model(fit, (imputation + 1) % models), target)
-            elsewhere = measuring(other.outcomes, other.forecast(model.fit), other.weight)
+            other = completed.get((imputation + 1) % models)
+            elsewhere = measured_in(other, People.fitted(other, target))
         return model, (apparent, elsewhere)
 
-    def replicate(index: int) -> tuple[Floats, tuple[Floats, Floats]]:
-        imputation, number = divmod(index, replicates)
-        (model, apparent), folds = prepared.get(imputation), 1
-        if duplicates == "avoided":
-            # The original data differ from the sample by just the fold, so the gap is that share of the optimism.
-            folds = min(max(replicates, 2), FOLDS)
-            weight = model.population.fold(stream(seed, imputation, number // folds), folds, number % folds)[
-                0
-            ]
-        else:
-            weight = model.population.resample(stream(seed, imputation, number))
-        forecast, people = model.forecast(weight), model.people
-        inside, outside = (measuring(people.outcomes, forecast, part) for part in (weight, people.weight))
+    def draw(population: Population, imputation: int, number: int) -> Floats:
+        random = stream(seed, imputation, number // folds)
+        return population.fold(random, folds, number % folds)[0] if folds > 1 else population.resample(random)
+
+    def replicate(block: range) -> list[tuple[Floats, tuple[Floats, Floats]] | Failure]:
+        imputation = block.start // replicates
+        model, apparent = prepared.get(imputation)
+        weights = np.array([draw(model.population, imputation, index % replicates) for index in block])
+        (forecast, failures), people = model.forecasts(weights), model.people
+        both = np.stack([weights, np.broadcast_to(people.weight, weights.shape)])
+        inside, outside = measuring(people.outcomes, forecast, both)
         say = np.minimum(inside[..., 2], outside[..., 2])
-        return np.stack([folds * (inside[..., 0] - outside[..., 0]), outside[..., 0], say]), apparent
+        found = np.stack([folds * (inside[..., 0] - outside[..., 0]), outside[..., 0], say], axis=1)
+        return [failures.get(index, (measures, apparent)) for index, measures in enumerate(found)]
 
     large = models * replicates >= GPU_FITS and "min_size" not in fit.options
-    with on_device(device, len(fit._sample.trial), large_batch=large) as together:
+    with on_device(device, large_batch=large) as together:
         # Replicates start in order, so only the imputations under way are held.
-        prepared = _Recent(prepare, (together or workers) // replicates + 2)
-        prepared.get(0)
-        results, failures = attempt_replicates(
-            replicate, models * replicates, "Bootstrap", workers=workers, portable=SHORT_TASKS
+        held = (together or workers) + 1
+        completed, prepared = _Recent(functools.partial(plain_model, fit), 2), _Recent(prepare, held)
+        rows = (_GPU_BLOCK_ROWS if together else _BLOCK_ROWS) if prepared.get(0)[0].shortcut else 0
+        most = min(rows // len(fit._sample.trial), _LARGEST_BLOCK, math.ceil(models * replicates / workers))
+        blocks = _blocks(models, replicates, max(most, 1))
+        results, failures = attempt_blocks(
+            replicate, blocks, "Bootstrap", workers=workers, portable=max(SHORT_TASKS // len(blocks[0]), 1)
         )
     gap, tested, say = np.stack([measures for measures, _ in results.values()], axis=1)
     optimism, imputation = weighted_mean(gap, say), np.array(list(results)) // replicates
@@ -171,6 +200,13 @@ def estimate_optimism(
         (say > 0).mean(0),
         counted(failures.values()),
     )
+
+
+def _blocks(imputations: int, replicates: int, most: int) -> list[range]:
+    """Of about equal size, each inside one imputation."""
+    size = math.ceil(replicates / math.ceil(replicates / most))
+    each = (range(number * replicates, (number + 1) * replicates) for number in range(imputations))
+    return [own[start : start + size] for own in each for start in range(0, replicates, size)]
 
 
 def _spread(values: Floats, say: Floats) -> Floats:

@@ -151,6 +151,9 @@ def treatment_rule(
     def measuring(
         outcomes: Outcomes, forecast: Forecast, weight: Floats, fold: Indices | None = None
     ) -> Floats:
+        if weight.ndim > 1:
+            stack = zip(*(np.broadcast_to(field, weight.shape) for field in forecast), weight, strict=True)
+            return np.array([measuring(outcomes, Forecast(*fields), own) for *fields, own in stack])
         return rules.rule_effects(outcomes, forecast, weight, units.ranking(forecast), cuts, fold)[back]
 
     with on_cluster(client):
