@@ -1,5 +1,7 @@
 """A GPU gives the CPU's results. Without one, its form of the kernels runs on the CPU, and must lower for CUDA."""
 
+from types import SimpleNamespace
+
 import jax
 import numpy as np
 import pandas as pd
@@ -9,6 +11,7 @@ from trials import four_trials, ipd_of
 import metamob_bayes as mb
 from metamob_bayes.numerics import compilation, devices, gathering, stacks
 from metamob_bayes.numerics.batches import run_replicates
+from metamob_bayes.workflows.study import batch, blocks
 
 HAS_GPU = jax.default_backend() == "gpu"
 
@@ -72,6 +75,19 @@ def test_the_form_for_a_gpu_gives_the_same_results(job, monkeypatch):
     expected, programs = JOBS[job](device="cpu"), pretend(monkeypatch)
     pd.testing.assert_frame_equal(JOBS[job](device="gpu"), expected, rtol=1e-8, atol=1e-8)
     assert sum("stacks._each" in text for text in programs) == (job != "tree")
+
+
+def test_trees_that_need_more_rounds_than_a_gpu_gives_are_finished_in_a_second_batch(monkeypatch):
+    def study():
+        settings = {"scenario": "b", "n": 300, "trials": 5, "tau1": 10, "tau_gamma": 10}
+        return mb.simulation_study(settings, "metamob-si", runs=60, device="cpu").runs.drop(columns="seconds")
+
+    expected = study()
+    assert 0 < (expected["rounds"] > 2).mean() < 1
+    monkeypatch.setattr(batch, "devices", SimpleNamespace(is_parallel=bool, find_device=devices.find_device))
+    monkeypatch.setattr(batch, "_GPU_ROUNDS", 2)
+    monkeypatch.setattr(blocks, "metamob", None)
+    pd.testing.assert_frame_equal(study(), expected)
 
 
 def squares(_, values, shift):

@@ -43,7 +43,7 @@ def run_stacked(
         return shared, jax.tree.map(lambda stack: stack[rows], own), np.int32(min(size, count - start))
 
     parallel = devices.is_parallel(device)
-    size = bucket(count, _LEAST_GPU_CHUNK) if parallel else _CPU_CHUNK
+    size = bucket(count, _LEAST_GPU_CHUNK, halves=True) if parallel else _CPU_CHUNK
     while size > 1 and _WORKING_MEMORY * size * sum(leaf.stack[0].nbytes for leaf in each) > room:
         size //= 2
     while parallel and size > 1 and _bytes_needed((*kernel, size), arguments(0, size), device) > room:

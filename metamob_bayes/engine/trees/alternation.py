@@ -85,12 +85,12 @@ def fit_tree(
     blank = blank_like(lambda: fit_mixed(criterion, rows, root.leaf))
     history = jnp.full(MAX_ROUNDS + 1, jnp.nan, float), jnp.zeros(MAX_ROUNDS + 1, jnp.int32)
     last = lax.while_loop(
-        lambda state: ~state.done,
+        lambda state: ~state.done & (search.patience is None or state.rounds < search.patience),
         advance,
         _Round(root, blank, blank.baselines[0], jnp.int32(0), *history, jnp.bool_(False)),
     )
     status = jnp.maximum(
-        last.fit.status, jnp.where(last.rounds > MAX_ROUNDS, Status.TREE_UNSETTLED, Status.OK)
+        last.fit.status, jnp.where((last.rounds > MAX_ROUNDS) | ~last.done, Status.TREE_UNSETTLED, Status.OK)
     )
     fit = last.fit._replace(status=jnp.where(last.tree.full, Status.TABLE_FULL, status))
     return TreeEstimates(

@@ -56,6 +56,7 @@ class Search:
     test: Literal["within-trial", "classic"]
     effect_only: bool
     levels: int  # capacity; zero leaves out all that unordered moderators need
+    patience: int | None = None  # the rounds after which a tree is abandoned, as unsettled
 
     @property
     def strata(self) -> int:

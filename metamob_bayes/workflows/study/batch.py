@@ -14,7 +14,7 @@ import numpy as np
 
 from metamob_bayes.engine.rows import Rows
 from metamob_bayes.engine.trees.alternation import TreeEstimates, fit_tree
-from metamob_bayes.engine.trees.inputs import Moderators
+from metamob_bayes.engine.trees.inputs import Moderators, Search
 from metamob_bayes.errors import MetamobError
 from metamob_bayes.models.completed import first_sample
 from metamob_bayes.models.inference import inference
@@ -24,6 +24,7 @@ from metamob_bayes.models.search_allowance import widening
 from metamob_bayes.models.specification import Specification
 from metamob_bayes.models.split_kinds import SplitFacts, contrasts, effect_differences, judge_splits
 from metamob_bayes.models.tree_inputs import FEW_VALUES, TRIM, limits_of, search_of
+from metamob_bayes.numerics import devices
 from metamob_bayes.numerics.buckets import bucket, padded
 from metamob_bayes.numerics.stacks import Each, run_stacked
 from metamob_bayes.numerics.status import Status
@@ -39,6 +40,7 @@ _PLAIN: Arguments = {
     "node_model": None,
     "device": None,
 }
+_GPU_ROUNDS = 3
 
 
 def capacities(scenario: Scenario) -> tuple[int, int, int]:
@@ -70,7 +72,7 @@ class Batch:
         specification, options, test = first
         search, names = search_of(specification.structure, test, options, 0), sorted(options["moderators"])
         arguments = specification.prior, self._rows, self._moderators(tuple(names)), limits_of(options)
-        found = run_stacked(fit_tree, search, *arguments, count=sum(self.sizes), device=self.device)
+        found = _grow_all(search, arguments, sum(self.sizes), self.device)
         ends = np.cumsum(self.sizes)
         return [
             setup
@@ -118,6 +120,19 @@ class Batch:
             self._by_block(people),
         )
         return Moderators(*arrays)
+
+
+def _grow_all(search: Search, arguments: tuple[Any, ...], count: int, device: jax.Device) -> TreeEstimates:
+    """A GPU does every round for the whole batch, so the few trees that need more are left to the CPU."""
+    if not devices.is_parallel(device):
+        return run_stacked(fit_tree, search, *arguments, count=count, device=device)
+    hasty = dataclasses.replace(search, patience=_GPU_ROUNDS)
+    found = run_stacked(fit_tree, hasty, *arguments, count=count, device=device)
+    if (late := np.flatnonzero(found.estimates.status == Status.TREE_UNSETTLED)).size:
+        own = jax.tree.map(lambda leaf: Each(leaf.stack[late]) if isinstance(leaf, Each) else leaf, arguments)
+        redone = run_stacked(fit_tree, search, *own, count=late.size, device=devices.find_device("cpu"))
+        jax.tree.map(lambda stack, part: stack.__setitem__(late, part), found, redone)
+    return found
 
 
 def _set_up(block: DataSets, method: Arguments, rows: int, trials: int) -> _Setup | None:

@@ -31,7 +31,7 @@ def score_blocks(
     """The blocks have the same capacities, and lack the same methods."""
     data = [DataSets(block.setting, block.seeds) for block in blocks]
     batch, found = Batch(data, find_device(device)), [dict[str, Scored]() for _ in blocks]
-    for name in blocks[0].methods:
+    for name in (name for name in methods if name in blocks[0].methods):
         start = time.perf_counter()
         grown = batch.grow(methods[name])
         seconds = (time.perf_counter() - start) / sum(batch.sizes)

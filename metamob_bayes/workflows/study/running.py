@@ -1,5 +1,6 @@
 """Run a simulation study."""
 
+import math
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -36,7 +37,7 @@ GPU_TREES = 100_000
 """From this many, a GPU has time to repay its slower compilation."""
 BLOCK = 32
 """The most data sets in a block, which are simulated and scored together."""
-_BLOCK_VALUES, _GPU_VALUES = 2**20, 2**26
+_BLOCK_VALUES, _GPU_VALUES = 2**20, 15 * 2**22
 """The most values of covariates in a block, and in the blocks that go to a GPU together."""
 _GPU_WORKERS = 4
 
@@ -113,7 +114,7 @@ def simulation_study(
                     record.add({cells[block.number][name]: scored for name, scored in by_method.items()})
 
             run_replicates(
-                lambda index: score_blocks(tasks[index], options, device),
+                lambda index: score_blocks(tasks[index], _in_turn(options, index), device),
                 len(tasks),
                 "Blocks of data sets",
                 workers=int(workers or (min(cores(), _GPU_WORKERS) if together else cores())),
@@ -173,9 +174,17 @@ def _alike(blocks: Sequence[Block]) -> list[list[Block]]:
         groups.setdefault((capacities(Scenario(**block.setting)), block.methods), []).append(block)
     tasks = []
     for ((rows, _, covariates), _), group in groups.items():
-        size = max(_GPU_VALUES // (rows * covariates * _block_size(group[0].setting)), 1)
-        tasks += [group[start : start + size] for start in range(0, len(group), size)]
+        # Parts of one size share a program. Dealt out in turn, they are also of about one difficulty.
+        values = rows * covariates * sum(len(block.seeds) for block in group)
+        parts = min(math.ceil(values / _GPU_VALUES), len(group))
+        tasks += [group[part::parts] for part in range(parts)]
     return tasks
+
+
+def _in_turn(methods: Mapping[str, Arguments], task: int) -> dict[str, Arguments]:
+    """Tasks start on different methods, whose programs are then compiled side by side."""
+    pairs, first = list(methods.items()), task % len(methods)
+    return dict(pairs[first:] + pairs[:first])
 
 
 def _runs_table(parts: Sequence[Scored], methods: list[str], runs: int) -> pd.DataFrame:
