@@ -3,7 +3,6 @@
 import argparse
 import functools
 import tempfile
-import time
 from pathlib import Path
 
 import jax
@@ -14,6 +13,7 @@ from benchmarks import datasets, lowering, paper_grid
 from benchmarks.fits import fit_effects, fit_mixed, grow_tree
 from benchmarks.options import select
 from benchmarks.tables import duration, figure, print_heading, print_table, verdict
+from benchmarks.timing import stopwatch
 from metamob_bayes.numerics.devices import find_device
 from metamob_bayes.numerics.stacks import Each, run_stacked
 from metamob_bayes.workflows.study.plan import settings_of
@@ -21,14 +21,14 @@ from metamob_bayes.workflows.study.plan import settings_of
 AGREEMENT = 1e-8
 
 
-def side_by_side(label, work, fits=1, least_rate=None):
+def side_by_side(label, work, fits=1, least_rate=None, cpu_is_warm=False):
     """`work(device=)` gives numbers. Its first call compiles, and its second is timed."""
     times, found = {}, {}
-    for device in ("cpu", "gpu"):
+    for device in ("gpu", "cpu"):
         for call in ("first", "warm"):
-            start = time.perf_counter()
-            found[device] = np.asarray(work(device=device), float)
-            times[device, call] = time.perf_counter() - start
+            if (device, call) != ("cpu", "first") or not cpu_is_warm:
+                times[device, call], found[device] = stopwatch(functools.partial(work, device=device))
+        found[device] = np.asarray(found[device], float)
     alike = (
         found["cpu"].shape == found["gpu"].shape and (np.isnan(found["cpu"]) == np.isnan(found["gpu"])).all()
     )
@@ -51,7 +51,7 @@ def singles(share):
     yield side_by_side(
         "A tree, 1,000 rows", lambda device: grow_tree(frame, device=device).subgroups.iloc[:, 1:]
     )
-    for rows in (int(share * size) + 1000 for size in (1000, 19_000, 199_000, 1_999_000)):
+    for rows in (int(share * size) + 1000 for size in (1000, 199_000, 1_999_000)):
         fit = functools.partial(fit_effects, datasets.sparse_effects(rows))
         yield side_by_side(
             f"MPL, 42 terms, {rows:,} rows", lambda device, fit=fit: fit(device=device).coefficients
@@ -66,9 +66,10 @@ def studies(share):
         study = mb.simulation_study(grid, paper_grid.METHODS, runs, device=device)
         return study.runs.loc[:, "split":"failed"]
 
-    for runs in (2, 8, 32):
+    for runs in (2, 32):
         trees = runs * len(paper_grid.METHODS) * len(settings_of(grid))
-        yield side_by_side(f"The paper's grid, {trees:,} trees", functools.partial(scores, runs), trees, 3000)
+        label = f"The paper's grid, {trees:,} trees"
+        yield side_by_side(label, functools.partial(scores, runs), trees, 3000, cpu_is_warm=runs > 2)
 
 
 def bootstraps(share):
@@ -84,6 +85,7 @@ def bootstraps(share):
             lambda device, fit=fit, count=replicates: mb.bootstrap(fit, count, device=device).intervals,
             imputations * replicates,
             10_000 / 3,
+            cpu_is_warm=True,
         )
 
 
@@ -92,7 +94,7 @@ def few_trials(share):
     frame = mb.simulate("null", n=900, trials=3)
     (call,) = lowering.calls_of(lambda: fit_mixed(frame))
     prior, rows = call.arrays
-    for count in (2 + int(share * size) for size in (254, 4094, 65_534)):
+    for count in (2 + int(share * size) for size in (254, 65_534)):
         outcomes = Each(rows.outcome + np.random.default_rng(0).normal(size=(count, len(rows.outcome))))
 
         def intervals(device, outcomes=outcomes, count=count):
@@ -101,7 +103,7 @@ def few_trials(share):
                 call.function, call.settings, *arrays, count=count, device=find_device(device)
             ).interval
 
-        yield side_by_side(f"{count:,} MPL fits, 3 trials of 300", intervals, count, 100_000)
+        yield side_by_side(f"{count:,} MPL fits, 3 trials of 300", intervals, count, 100_000, count > 256)
 
 
 PARTS = {part.__name__: part for part in (studies, bootstraps, few_trials, singles)}

@@ -106,6 +106,9 @@ def study_plot(study: Study, ax: Any, metric: str | None, x: str | None, where: 
     for number, (method, own) in enumerate(found.groupby("method", sort=False)):
         rows = own.sort_values(x) if numeric else own
         mean, margin = rows[metric].to_numpy(), NORMAL_QUANTILE * rows[f"{metric}_se"].to_numpy()
+        if metric in _SHARES:
+            # A share of none or all has no spread, but is not known exactly. This is Wilson's limit for it.
+            margin = np.maximum(margin, 1 / (1 + rows["runs"].to_numpy() / NORMAL_QUANTILE**2))
         lowest, highest = (
             (0, 1) if metric in _SHARES else (-1, 1) if metric.endswith("correlation") else (-np.inf, np.inf)
         )

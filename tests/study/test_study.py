@@ -77,6 +77,10 @@ def test_the_table_has_means_and_monte_carlo_errors(study):
         with pytest.raises(mb.InputError, match="where="):
             study.summary(where=where)
     assert study.plot(Figure().subplots(), x="trials").get_title() == "Pooled over scenario"
+    (none, upper), *_ = study.plot(Figure().subplots(), "failed", "trials").collections[0].get_segments()
+    assert (none[1], upper[1]) == pytest.approx(
+        (0, 3.8415 / (study.summary("trials")["runs"][0] + 3.8415)), 1e-4
+    )
     assert "No fit failed" in str(study)
     assert "nan" not in str(study)
     for x in ("trials", "scenario", "correlated_effect", "effects"):
