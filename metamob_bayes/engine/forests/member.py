@@ -87,7 +87,7 @@ def _loss(residuals: Residuals) -> NodeLoss:
     return NodeLoss(
         lambda shift: shift * (score - information * shift / 2),
         jnp.zeros_like,
-        True,
+        None,
         jnp.zeros((score.size, 0)),
     )
 

@@ -9,7 +9,7 @@ from metamob_bayes.engine.estimates import Estimates, estimates, fit_mixed
 from metamob_bayes.engine.mixed.variances import Criterion
 from metamob_bayes.engine.mixed.weighted import Fit
 from metamob_bayes.engine.rows import Rows, Structure
-from metamob_bayes.engine.trees.inputs import Limits, Moderators, NodeLoss, Search
+from metamob_bayes.engine.trees.inputs import Limits, Moderators, NodeLoss, Search, Terms
 from metamob_bayes.engine.trees.partitioning import Splits, Tree, grow, seedling
 from metamob_bayes.numerics.arrays import blank_like, put, take
 from metamob_bayes.numerics.status import Status
@@ -122,9 +122,15 @@ def _node_loss(structure: Structure, rows: Rows, fit: Fit, root_baselines: Array
             precision * model.by_person(rows.outcome, offset + rows.of_people(level), fit.extras)
         )
 
-    marks = rows.by_person(model.marks(rows.outcome))
+    def of_terms(index: Array, level: Array) -> Array:
+        return model.by_person(take(rows.outcome, index), take(offset, index) + level, fit.extras)
+
+    marks, person = model.marks(rows.outcome), rows.of_people(jnp.arange(rows.people.arm.size, dtype=jnp.int32))
     return NodeLoss(
-        log_likelihood, lambda effect: model.by_effect(effect, fit.extras), structure.linear, marks
+        log_likelihood,
+        lambda effect: model.by_effect(effect, fit.extras),
+        None if structure.linear else Terms(person, rows.weight, marks, of_terms),
+        rows.by_person(marks),
     )
 
 

@@ -1,5 +1,7 @@
 """Choose each node's cut on its chosen moderator, and the side for those whom the cut does not place."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -9,12 +11,17 @@ from jax import Array, lax
 from metamob_bayes.engine.rows import People
 from metamob_bayes.engine.trees.gains import CutSums, effect_gap, ordered_gains, partition, partition_gains
 from metamob_bayes.engine.trees.inputs import TIE, Moderators, NodeLoss, Scores, Search
-from metamob_bayes.engine.trees.node_fit import NodeParameters, fit_nodes
-from metamob_bayes.numerics.arrays import blank_like, choose, sum_by, take
+from metamob_bayes.engine.trees.members import Members
+from metamob_bayes.engine.trees.node_fit import SETTLED, NodeParameters, fit_parts, scores_at
+from metamob_bayes.numerics.arrays import blank_like, choose, for_each, put, sum_by, take
 
 MAX_REFITS = 24
 """If the objective is not quadratic, this many of the most promising cuts may be refitted exactly."""
 _REFIT_SHARE, _REFIT_MARGIN = 0.9, 2.0
+_CLEARLY_BETTER = 3 * SETTLED
+"""Refits closer than this are tied, and the more promising one wins."""
+_SETTLED_EFFECTS = 1e-9
+"""A gap between effects is off by the root of the promise that is left, where a likelihood is off by the promise."""
 
 
 class Cut(NamedTuple):
@@ -32,6 +39,24 @@ class Placement(NamedTuple):
     left: Array  # [rows]
 
 
+class _Candidates(NamedTuple):
+    """Every cut, with its gain after one Newton step."""
+
+    gain: Array  # [rows]: of cutting just below the row
+    threshold: Array  # [rows]
+    unordered: Array  # [nodes]
+    level_gain: Array  # [nodes, partitions]
+    ranks: Array  # [nodes, orders, levels]
+
+
+class _Refitting(NamedTuple):
+    candidate: Cut
+    best: Cut
+    value: Array
+    start: NodeParameters
+    refits: Array
+
+
 def find_cuts(
     search: Search,
     loss: NodeLoss,
@@ -39,6 +64,7 @@ def find_cuts(
     moderators: Moderators,
     scores: Scores,
     parameters: NodeParameters,
+    members: Members | None,
     variable: Array,
     wanted: Array,
     min_size: Array,
@@ -55,78 +81,134 @@ def find_cuts(
     def by_level() -> tuple[Array, Array]:
         return partition_gains(search, sums, values, wanted & unordered)
 
+    def largest(of_cuts: Callable[[Array, Array, Array], Array]) -> Array:
+        return jax.ops.segment_max(of_cuts(row_gain, row_threshold, node), node, nodes)
+
+    any_unordered, no_ceiling = (wanted & unordered).any(), jnp.full(nodes, jnp.inf)
+    partitions = (no_ceiling, no_ceiling)
     if search.levels:
-        any_unordered = (wanted & unordered).any()
-        level_gain, ranks = lax.cond(any_unordered, by_level, lambda: blank_like(by_level))
+        partitions = lax.cond(any_unordered, by_level, lambda: blank_like(by_level))
+    candidates = _Candidates(row_gain, row_threshold, unordered, *partitions)
+    cut = _best_below(search, candidates, largest, no_ceiling, any_unordered)
 
-    def best_below(ceiling: Array) -> Cut:
-        gains = jnp.where(row_gain < take(ceiling, node), row_gain, -1.0)
-        gain = jax.ops.segment_max(gains, node, nodes)
-        tied = gains >= take(gain, node) * (1 - TIE)
-        threshold = jax.ops.segment_min(jnp.where(tied, row_threshold, jnp.inf), node, nodes)
-        no_levels = jnp.zeros((nodes, search.levels), bool)
-        by_order = Cut(threshold, no_levels, no_levels, gain)
-        if not search.levels:
-            return by_order
+    if members is not None:
 
-        def best_partition() -> Cut:
-            gains = jnp.where(level_gain < ceiling[:, None], level_gain, -1.0)
-            number = jnp.argmax(gains >= gains.max(1, keepdims=True) * (1 - TIE), axis=1).astype(jnp.int32)
-            side = jax.vmap(lambda rank, one: partition(rank, one[None])[0][0])(ranks, number)
-            known = ranks[:, 0] >= 0
-            first_is_left = jnp.take_along_axis(side, jnp.argmax(known, axis=1)[:, None], axis=1)
-            return Cut(
-                threshold, (side == first_is_left) & known, known, jnp.where(unordered, gains.max(1), gain)
-            )
+        def refit(index: Array, found: Cut) -> Cut:
+            first = jax.tree.map(lambda field: take(field, index[None]), cut)
+            best = _best_refit(search, loss, people, members, index, values, candidates, first, parameters)
+            return Cut(*(put(table, index, field) for table, field in zip(found, best, strict=True)))
 
-        cut: Cut = lax.cond(any_unordered, best_partition, lambda: by_order)
-        return cut
-
-    def goes_left(cut: Cut) -> Array:
-        by_order = values <= take(cut.threshold, node)
-        if not search.levels:
-            return by_order
-        level = jnp.clip(values, 0, search.levels - 1).astype(jnp.int32)
-        return jnp.where(
-            take(unordered, node), take(cut.left_levels.ravel(), node * search.levels + level), by_order
-        )
-
-    def exact_gain(cut: Cut, hopeful: Array) -> Array:
-        start = parameters.rows(jnp.arange(2 * nodes) // 2)
-        fit = fit_nodes(
-            search, loss, people, 2 * node + goes_left(cut), scores.weight * take(hopeful, node), start
-        )
-        if search.effect_only:
-            return effect_gap(
-                *fit.parameters.effect.reshape(-1, 2).T, *fit.effect_information.reshape(-1, 2).T
-            )
-        return fit.objective.reshape(-1, 2).sum(1)
-
-    cut = best_below(jnp.full(nodes, jnp.inf))
-    if not loss.quadratic:
-        worthwhile = jnp.maximum(_REFIT_SHARE * cut.gain - _REFIT_MARGIN, 0.0)
-
-        def refit(state: tuple[Cut, Cut, Array, Array]) -> tuple[Cut, Cut, Array, Array]:
-            candidate, best, best_value, refits = state
-            hopeful = wanted & (candidate.gain >= worthwhile)
-            value = jnp.where(hopeful, exact_gain(candidate, hopeful), -jnp.inf)
-            best, best_value = choose(value > best_value, (candidate, value), (best, best_value))
-            return best_below(candidate.gain * (1 - TIE)), best, best_value, refits + 1
-
-        def unfinished(state: tuple[Cut, Cut, Array, Array]) -> Array:
-            return (wanted & (state[0].gain >= worthwhile)).any() & (state[3] < MAX_REFITS)
-
-        first = cut, cut, jnp.full(nodes, -jnp.inf, float), jnp.int32(0)
-        _, cut, gain, _ = lax.while_loop(unfinished, refit, first)
+        refitted = for_each(wanted & (cut.gain >= 0), refit, cut)
+        gain = refitted.gain
         if not search.effect_only:
-            uncut = loss.log_likelihood(parameters.predictor(search.stratum_cell(people, node)))
-            uncut = sum_by(jnp.where(scores.weight > 0, scores.weight * uncut, 0.0), node, nodes)
+            predictor = parameters.predictor(search.stratum_cell(people, node))
+            uncut = sum_by(scores.weight * scores_at(loss, predictor, node, scores.weight)[0], node, nodes)
             gain = 2 * (gain - uncut + loss.penalty(parameters.effect))
-        cut = cut._replace(gain=jnp.where(cut.gain < 0, -1.0, jnp.fmax(gain, 0.0)))
+        cut = refitted._replace(gain=jnp.where(cut.gain < 0, -1.0, jnp.fmax(gain, 0.0)))
 
-    left = goes_left(cut)
+    left = _goes_left(search, cut, unordered, values, node)
     signed = jnp.where(left, scores.weight, -scores.weight)
     surplus, score_surplus = sum_by(jnp.stack([signed, signed * scores.score], axis=1), node, nodes).T
     # The larger side takes the rest. Between equals the lower outcome decides, which no label can change.
     rest_left = jnp.where(jnp.abs(surplus) > 1e-6, surplus > 0, score_surplus <= 0)
     return Placement(cut, rest_left, jnp.where(jnp.isfinite(values), left, take(rest_left, node)))
+
+
+def _best_below(
+    search: Search,
+    candidates: _Candidates,
+    largest: Callable[[Callable[[Array, Array, Array], Array]], Array],
+    ceiling: Array,
+    any_unordered: Array,
+) -> Cut:
+    """`largest` gives each node's maximum of a function of its rows' gains, thresholds and nodes."""
+
+    def below(gains: Array, node: Array) -> Array:
+        return jnp.where(gains < take(ceiling, node), gains, -1.0)
+
+    gain = largest(lambda gains, _, node: below(gains, node))
+    threshold = -largest(
+        lambda gains, thresholds, node: jnp.where(
+            below(gains, node) >= take(gain, node) * (1 - TIE), -thresholds, -jnp.inf
+        )
+    )
+    no_levels = jnp.zeros((ceiling.size, search.levels), bool)
+    by_order = Cut(threshold, no_levels, no_levels, gain)
+    if not search.levels:
+        return by_order
+
+    def best_partition() -> Cut:
+        _, _, unordered, level_gain, ranks = candidates
+        gains = jnp.where(level_gain < ceiling[:, None], level_gain, -1.0)
+        number = jnp.argmax(gains >= gains.max(1, keepdims=True) * (1 - TIE), axis=1).astype(jnp.int32)
+        side = jax.vmap(lambda rank, one: partition(rank, one[None])[0][0])(ranks, number)
+        known = ranks[:, 0] >= 0
+        first_is_left = jnp.take_along_axis(side, jnp.argmax(known, axis=1)[:, None], axis=1)
+        return Cut(threshold, (side == first_is_left) & known, known, jnp.where(unordered, gains.max(1), gain))
+
+    cut: Cut = lax.cond(any_unordered, best_partition, lambda: by_order)
+    return cut
+
+
+def _goes_left(search: Search, cut: Cut, unordered: Array, values: Array, node: Array) -> Array:
+    by_order = values <= take(cut.threshold, node)
+    if not search.levels:
+        return by_order
+    level = jnp.clip(values, 0, search.levels - 1).astype(jnp.int32)
+    return jnp.where(take(unordered, node), take(cut.left_levels.ravel(), node * search.levels + level), by_order)
+
+
+def _best_refit(
+    search: Search,
+    loss: NodeLoss,
+    people: People,
+    members: Members,
+    node: Array,
+    values: Array,
+    candidates: _Candidates,
+    first: Cut,
+    parameters: NodeParameters,
+) -> Cut:
+    """The best of one node's promising cuts, of which `first` promises most. Its gain is the refit's value."""
+    terms, parent = loss.terms, parameters.rows(jnp.stack([node, node]))
+    assert terms is not None
+    own = _Candidates(*candidates[:2], *(take(field, node[None]) for field in candidates[2:]))
+    worthwhile = jnp.maximum(_REFIT_SHARE * first.gain[0] - _REFIT_MARGIN, 0.0)
+
+    def largest(of_cuts: Callable[[Array, Array, Array], Array]) -> Array:
+        def step(so_far: Array, index: Array, inside: Array) -> Array:
+            person = take(terms.person, index)
+            found = of_cuts(take(own.gain, person), take(own.threshold, person), jnp.zeros_like(person))
+            return jnp.maximum(so_far, jnp.where(inside, found, -jnp.inf).max())
+
+        return members.fold(node, step, jnp.full(1, -jnp.inf, float))
+
+    def refit(state: _Refitting) -> _Refitting:
+        def side_of(person: Array) -> Array:
+            value = take(values, person)
+            left = _goes_left(search, state.candidate, own.unordered, value, jnp.zeros_like(person))
+            return jnp.where(jnp.isfinite(value), left.astype(jnp.int32), -1)
+
+        to_beat = state.value + _CLEARLY_BETTER
+        fit_sides = partial(fit_parts, search, loss, people, members, node, side_of, state.start)
+        if search.effect_only:
+            fit = fit_sides(settled=_SETTLED_EFFECTS)
+            value = effect_gap(*fit.parameters.effect, *fit.effect_information)
+        else:
+            fit = fit_sides(to_beat=to_beat)
+            value = fit.objective.sum()
+        start = parent
+        if search.structure.counts_events:
+            # These likelihoods have one maximum, so the next cut may start from the best one's fit.
+            baseline, effect = fit.parameters
+            start = NodeParameters(jnp.where(jnp.isinf(baseline), parent.baseline, baseline), effect)
+        kept = choose(value > to_beat, (state.candidate, value, start), (state.best, state.value, state.start))
+        following = _best_below(search, own, largest, state.candidate.gain * (1 - TIE), own.unordered[0])
+        return _Refitting(following, *kept, state.refits + 1)
+
+    last = lax.while_loop(
+        lambda state: (state.candidate.gain[0] >= worthwhile) & (state.refits < MAX_REFITS),
+        refit,
+        _Refitting(first, first, jnp.full((), -jnp.inf, float), parent, jnp.int32(0)),
+    )
+    return last.best._replace(gain=last.value[None])

@@ -70,12 +70,21 @@ class Search:
         )
 
 
+class Terms(NamedTuple):
+    """A log-likelihood with a term for each person, or for each of their periods at risk."""
+
+    person: Array  # int32 [terms]
+    weight: Array  # [terms]
+    marks: Array  # [terms, kinds]: the kinds of outcome without which a stratum's baseline is infinite
+    log_likelihood: Callable[[Array, Array], Array]  # given some terms' indices, and baseline plus effect
+
+
 class NodeLoss(NamedTuple):
     """All that the loop knows of a node model. A node has a baseline for each stratum and one effect."""
 
     log_likelihood: Callable[[Array], Array]  # of each person, given each one's baseline plus effect
     penalty: Callable[[Array], Array]  # on each node's effect, subtracted
-    quadratic: bool  # then one Newton step is exact, and no cut needs a refit
+    terms: Terms | None  # none if it is quadratic: then one Newton step is exact, and no cut needs a refit
     required: Array  # [rows, kinds]: marks people, such as those with events, that no node may lack
 
 

@@ -1,5 +1,7 @@
-"""Fit a node model in all nodes at once. Its Hessian is an arrow, which cell sums solve directly."""
+"""Fit a node model. Its Hessian is an arrow, which cell sums solve directly."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -8,17 +10,20 @@ from jax import Array, lax
 
 from metamob_bayes.engine.rows import People
 from metamob_bayes.engine.trees.inputs import NodeLoss, Scores, Search
-from metamob_bayes.numerics.arrays import choose, ratio, sum_by, take
+from metamob_bayes.engine.trees.members import Members
+from metamob_bayes.numerics.arrays import choose, for_each, put, ratio, sum_by, take
 from metamob_bayes.numerics.derivatives import derivatives
 
 NEGLIGIBLE = 1e-9
 """Information below this share of the node's is what rounding leaves of none."""
 MAX_STEPS = 60
-_SETTLED = 1e-5
+SETTLED = 1e-5
+_LONGEST_STEP = 3.0
+"""For events. A longer one could land where the curvature has all but vanished."""
 
 
 class NodeParameters(NamedTuple):
-    baseline: Array  # [nodes, strata]
+    baseline: Array  # [nodes, strata]: infinite in a stratum with no events, or nothing but events
     effect: Array  # [nodes]
 
     def predictor(self, cell: Array) -> Array:
@@ -27,6 +32,9 @@ class NodeParameters(NamedTuple):
     def rows(self, nodes: Array) -> "NodeParameters":
         return NodeParameters(take(self.baseline, nodes), take(self.effect, nodes))
 
+    def moved(self, step: "NodeParameters") -> "NodeParameters":
+        return NodeParameters(self.baseline + step.baseline, self.effect + step.effect)
+
 
 class NodeFit(NamedTuple):
     parameters: NodeParameters
@@ -34,7 +42,11 @@ class NodeFit(NamedTuple):
     effect_information: Array  # [nodes]
 
 
-_Search = tuple[NodeFit, NodeParameters, Array, Array]
+class _Ascent(NamedTuple):
+    fit: NodeFit
+    step: NodeParameters
+    promise: Array
+    ceiling: Array  # the objective cannot pass it
 
 
 class StratumTerms(NamedTuple):
@@ -56,11 +68,18 @@ def stratum_terms(
 
 
 def scores_at(loss: NodeLoss, predictor: Array, node: Array, weight: Array) -> tuple[Array, Scores]:
-    value, slope, curvature = (
-        jnp.where(weight > 0, part, 0.0) for part in derivatives(loss.log_likelihood, predictor)
-    )
+    value, score, information = _expansion(loss.log_likelihood, predictor, weight)
+    return value, Scores(node, weight, score, information)
+
+
+def _expansion(
+    log_likelihood: Callable[[Array], Array], predictor: Array, weight: Array
+) -> tuple[Array, Array, Array]:
+    """The value, the score and the information. At an infinite baseline, all three have a limit of zero."""
+    counted = (weight > 0) & ~jnp.isinf(predictor)
+    value, slope, curvature = (jnp.where(counted, part, 0.0) for part in derivatives(log_likelihood, predictor))
     # Where a likelihood is not concave, as in the tails of Student's t, a person has no information.
-    return value, Scores(node, weight, slope, jnp.maximum(-curvature, 0.0))
+    return value, slope, jnp.maximum(-curvature, 0.0)
 
 
 def newton_step(
@@ -74,49 +93,100 @@ def newton_step(
     return NodeParameters(baseline, effect), terms.baseline_gain.sum(1) + slope * effect, information
 
 
+def _penalized_step(loss: NodeLoss, sums: Array, effect: Array) -> tuple[Array, NodeParameters, Array, Array]:
+    """The objective and `newton_step`, from [nodes, strata, arms] sums of an `_expansion`."""
+    cost, pull, stiffness = derivatives(loss.penalty, effect)
+    step = newton_step(sums[..., 1], sums[..., 2], pull, jnp.maximum(stiffness, 0.0))
+    return sums[..., 0].sum((1, 2)) - cost, *step
+
+
 def fit_nodes(
-    search: Search, loss: NodeLoss, people: People, node: Array, weight: Array, start: NodeParameters
+    search: Search,
+    loss: NodeLoss,
+    people: People,
+    node: Array,
+    weight: Array,
+    is_open: Array,
+    start: NodeParameters,
+) -> tuple[NodeParameters, Members | None]:
+    """Maximise each open node's objective. Unless it is quadratic, the nodes' members come back too."""
+    nodes = is_open.size
+    if loss.terms is None:
+        cell = search.stratum_cell(people, node)
+        columns = jnp.stack(_expansion(loss.log_likelihood, start.predictor(cell), weight), axis=1)
+        sums = sum_by(weight[:, None] * columns, cell, nodes * search.strata * 2)
+        return start.moved(_penalized_step(loss, sums.reshape(nodes, -1, 2, 3), start.effect)[1]), None
+
+    person = loss.terms.person
+    members = Members.of(take(node, person), (loss.terms.weight > 0) & (take(weight, person) > 0), nodes)
+
+    def fit_one(index: Array, found: NodeParameters) -> NodeParameters:
+        fit = fit_parts(search, loss, people, members, index, jnp.zeros_like, start.rows(index[None]))
+        return NodeParameters(*(put(table, index, field) for table, field in zip(found, fit.parameters, strict=True)))
+
+    return for_each(is_open, fit_one, start), members
+
+
+def fit_parts(
+    search: Search,
+    loss: NodeLoss,
+    people: People,
+    members: Members,
+    node: Array,
+    part_of: Callable[[Array], Array],
+    start: NodeParameters,
+    settled: float = SETTLED,
+    to_beat: Array | float = -jnp.inf,
 ) -> NodeFit:
-    """Maximise each node's objective. A node whose step goes downhill halves it."""
-    cell = search.stratum_cell(people, node)
-    nodes = len(start.effect)
+    """Maximise the objective in each part of one node. A part whose step goes downhill halves it.
 
-    def examine(parameters: NodeParameters) -> tuple[Array, NodeParameters, Array, Array]:
-        value, scores = scores_at(loss, parameters.predictor(cell), node, weight)
-        columns = weight[:, None] * jnp.stack([scores.score, scores.information, value], axis=1)
-        sums = sum_by(columns, cell, nodes * search.strata * 2).reshape(nodes, search.strata, 2, 3)
-        cost, pull, stiffness = derivatives(loss.penalty, parameters.effect)
-        step, promise, information = newton_step(
-            sums[..., 0], sums[..., 1], pull, jnp.maximum(stiffness, 0.0)
+    `part_of` takes people's indices to their parts, or to -1 if they are left out. For events, the search
+    is given up once the parts' objectives cannot add up to `to_beat`.
+    """
+    terms, parts, of_events = loss.terms, len(start.effect), search.structure.counts_events
+    assert terms is not None
+
+    def examine(parameters: NodeParameters) -> _Ascent:
+        def add(sums: Array, index: Array, inside: Array) -> Array:
+            person = take(terms.person, index)
+            part, some = part_of(person), People(*(take(field, person) for field in people))
+            cell = search.stratum_cell(some, jnp.maximum(part, 0))
+            weight = jnp.where(inside & (part >= 0), take(terms.weight, index), 0.0)
+            expansion = _expansion(partial(terms.log_likelihood, index), parameters.predictor(cell), weight)
+            columns = weight[:, None] * jnp.stack([*expansion, *take(terms.marks, index).T], axis=1)
+            return sums + sum_by(columns, cell, len(sums))
+
+        blank = jnp.zeros((parts * search.strata * 2, 3 + terms.marks.shape[1]))
+        sums = members.fold(node, add, blank).reshape(parts, search.strata, 2, -1)
+        # Newton's method would take a step for each unit by which such a baseline runs off.
+        varied = (sums[..., 3:].sum(2) > 0).all(2)
+        objective, step, promise, information = _penalized_step(
+            loss, jnp.where(varied[..., None, None], sums, 0.0), parameters.effect
         )
-        return sums[..., 2].sum((1, 2)) - cost, step, promise, information
+        reached = parameters._replace(baseline=jnp.where(varied, parameters.baseline, jnp.inf))
+        ceiling = jnp.full(parts, jnp.inf, float)
+        if of_events:
+            longest = jnp.maximum(jnp.abs(step.baseline), jnp.abs(step.baseline + step.effect[:, None])).max(1)
+            # The step's fitted means solve the score equations. If it is short they are valid means, and by
+            # duality no more is to be gained than their divergence, which is below Pearson's: the promise.
+            ceiling = jnp.where(longest <= 1, objective + promise, ceiling)
+            step = _scaled(step, _LONGEST_STEP / jnp.maximum(longest, _LONGEST_STEP))
+        return _Ascent(NodeFit(reached, objective, information), step, promise, ceiling)
 
-    def moved(parameters: NodeParameters, step: NodeParameters) -> NodeParameters:
-        return NodeParameters(parameters.baseline + step.baseline, parameters.effect + step.effect)
+    def advance(state: tuple[_Ascent, Array]) -> tuple[_Ascent, Array]:
+        best, steps = state
+        trial = examine(best.fit.parameters.moved(best.step))
+        halved = best._replace(step=_scaled(best.step, jnp.full(parts, 0.5)), promise=best.promise / 2)
+        return choose(trial.fit.objective > best.fit.objective, trial, halved), steps + 1
 
-    if loss.quadratic:
-        objective, step, promise, information = examine(start)
-        return NodeFit(moved(start, step), objective + promise / 2, information)
+    def unfinished(state: tuple[_Ascent, Array]) -> Array:
+        best, steps = state
+        return (best.promise.max() > settled) & (best.ceiling.sum() > to_beat) & (steps < MAX_STEPS)
 
-    def advance(state: _Search) -> _Search:
-        best, step, promise, steps = state
-        trial = moved(best.parameters, step)
-        objective, next_step, next_promise, information = examine(trial)
-        halved = jax.tree.map(lambda part: part / 2, step)
-        new, old = (
-            (NodeFit(trial, objective, information), next_step, next_promise),
-            (best, halved, promise / 2),
-        )
-        best, step, promise = choose(objective > best.objective, new, old)
-        return best, step, promise, steps + 1
+    unknown = jnp.full(parts, jnp.inf, float)
+    first = _Ascent(NodeFit(start, -unknown, jnp.zeros(parts)), jax.tree.map(jnp.zeros_like, start), unknown, unknown)
+    return lax.while_loop(unfinished, advance, (first, jnp.int32(0)))[0].fit
 
-    unknown = jnp.full(nodes, jnp.inf, float)
-    first = (
-        NodeFit(start, -unknown, jnp.zeros(nodes)),
-        jax.tree.map(jnp.zeros_like, start),
-        unknown,
-        jnp.int32(0),
-    )
-    return lax.while_loop(lambda state: (state[2].max() > _SETTLED) & (state[3] < MAX_STEPS), advance, first)[
-        0
-    ]
+
+def _scaled(step: NodeParameters, share: Array) -> NodeParameters:
+    return NodeParameters(step.baseline * share[:, None], step.effect * share)

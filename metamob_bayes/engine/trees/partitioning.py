@@ -89,7 +89,7 @@ def grow(
     def one_pass(growth: _Growth) -> _Growth:
         tree, node = growth.tree, growth.tree.leaf
         weight = people.weight * take(growth.is_open, node)
-        parameters = fit_nodes(search, loss, people, node, weight, growth.parameters).parameters
+        parameters, members = fit_nodes(search, loss, people, node, weight, growth.is_open, growth.parameters)
         _, scores = scores_at(loss, parameters.predictor(search.stratum_cell(people, node)), node, weight)
         slot = jnp.minimum(growth.passes, _PASSES_REMEMBERED)
 
@@ -119,7 +119,7 @@ def grow(
 
         def split() -> _Growth:
             cut, rest_left, left = find_cuts(
-                search, loss, people, moderators, scores, parameters, choice.variable, wanted, limits.min_size
+                search, loss, people, moderators, scores, parameters, members, choice.variable, wanted, limits.min_size
             )
             splitting = wanted & (cut.gain >= 0)
             right_place = tree.leaves + (splitting & (place < place[:, None])).sum(1, dtype=jnp.int32)

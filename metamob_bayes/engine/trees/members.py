@@ -1,0 +1,58 @@
+"""Visit one node's terms of the likelihood, at a cost that follows its size and not the data's."""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from metamob_bayes.numerics.arrays import put, repeat, sum_by, take
+from metamob_bayes.numerics.cpu_loops import as_one_kernel, compiling_for_cpu
+
+State = TypeVar("State")
+
+_BLOCK = 256
+
+
+class Members(NamedTuple):
+    """The terms that take part, by node."""
+
+    node: Array  # [terms]: past the last node for a term that takes no part
+    order: Array  # the terms, node after node, and then a block of padding
+    starts: Array  # [nodes + 1]: in that order
+
+    @staticmethod
+    def of(node: Array, active: Array, nodes: int) -> "Members":
+        node = jnp.where(active, node, nodes)
+        sizes = sum_by(jnp.ones_like(node), node, nodes + 1)
+        starts = jnp.cumsum(sizes, dtype=jnp.int32) - sizes
+        if not compiling_for_cpu():
+            return Members(node, jnp.arange(node.size, dtype=jnp.int32), starts)
+
+        def place(term: Array, state: tuple[Array, ...]) -> tuple[Array, ...]:
+            order, free, last_node, after_last = state
+            # Each write waits for the next step. Were it to follow a read, XLA would copy the whole vector.
+            free, own = put(free, last_node, after_last), take(node, term)
+            at = take(free, own)
+            return put(order, at, term), free, own, at + 1
+
+        first: tuple[Array, ...] = (
+            jnp.zeros(node.size + _BLOCK, jnp.int32),
+            starts,
+            jnp.int32(0),
+            jnp.int32(0),
+        )
+        return Members(node, as_one_kernel(lambda: repeat(node.size, place, first))[0], starts)
+
+    def fold(self, node: Array, step: Callable[[State, Array, Array], State], state: State) -> State:
+        """Apply `step` to blocks of terms, given their indices and which are the node's. A GPU takes all at once."""
+        if not compiling_for_cpu():
+            return step(state, self.order, self.node == node)
+        start, end = take(self.starts, node), take(self.starts, node + 1)
+
+        def visit(block: Array, state: State) -> State:
+            first = start + block * _BLOCK
+            terms = lax.dynamic_slice_in_dim(self.order, first, _BLOCK, allow_negative_indices=False)
+            return step(state, terms, jnp.arange(_BLOCK, dtype=jnp.int32) < end - first)
+
+        return repeat(lax.div(end - start + (_BLOCK - 1), jnp.int32(_BLOCK)), visit, state)
