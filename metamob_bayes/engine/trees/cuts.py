@@ -49,6 +49,11 @@ class _Candidates(NamedTuple):
     ranks: Array  # [nodes, orders, levels]
 
 
+class _Shortlist(NamedTuple):
+    least_gain: Array  # [nodes]
+    rows: Members
+
+
 class _Refitting(NamedTuple):
     candidate: Cut
     best: Cut
@@ -92,10 +97,12 @@ def find_cuts(
     cut = _best_below(search, candidates, largest, no_ceiling, any_unordered)
 
     if members is not None:
+        worthwhile = jnp.maximum(_REFIT_SHARE * cut.gain - _REFIT_MARGIN, 0.0)
+        shortlist = _Shortlist(worthwhile, Members.of(node, row_gain >= take(worthwhile, node), nodes))
 
         def refit(index: Array, found: Cut) -> Cut:
             first = jax.tree.map(lambda field: take(field, index[None]), cut)
-            best = _best_refit(search, loss, people, members, index, values, candidates, first, parameters)
+            best = _best_refit(search, loss, people, members, index, values, candidates, shortlist, first, parameters)
             return Cut(*(put(table, index, field) for table, field in zip(found, best, strict=True)))
 
         refitted = for_each(wanted & (cut.gain >= 0), refit, cut)
@@ -166,22 +173,21 @@ def _best_refit(
     node: Array,
     values: Array,
     candidates: _Candidates,
+    shortlist: _Shortlist,
     first: Cut,
     parameters: NodeParameters,
 ) -> Cut:
     """The best of one node's promising cuts, of which `first` promises most. Its gain is the refit's value."""
-    terms, parent = loss.terms, parameters.rows(jnp.stack([node, node]))
-    assert terms is not None
+    parent = parameters.rows(jnp.stack([node, node]))
     own = _Candidates(*candidates[:2], *(take(field, node[None]) for field in candidates[2:]))
-    worthwhile = jnp.maximum(_REFIT_SHARE * first.gain[0] - _REFIT_MARGIN, 0.0)
+    worthwhile = take(shortlist.least_gain, node)
 
     def largest(of_cuts: Callable[[Array, Array, Array], Array]) -> Array:
-        def step(so_far: Array, index: Array, inside: Array) -> Array:
-            person = take(terms.person, index)
+        def step(so_far: Array, person: Array, inside: Array) -> Array:
             found = of_cuts(take(own.gain, person), take(own.threshold, person), jnp.zeros_like(person))
             return jnp.maximum(so_far, jnp.where(inside, found, -jnp.inf).max())
 
-        return members.fold(node, step, jnp.full(1, -jnp.inf, float))
+        return shortlist.rows.fold(node, step, jnp.full(1, -jnp.inf, float))
 
     def refit(state: _Refitting) -> _Refitting:
         def side_of(person: Array) -> Array:

@@ -11,7 +11,7 @@ from metamob_bayes.numerics.cpu_loops import as_one_kernel, compiling_for_cpu
 
 State = TypeVar("State")
 
-_BLOCK = 256
+_BLOCK = 512
 
 
 class Members(NamedTuple):
@@ -56,3 +56,18 @@ class Members(NamedTuple):
             return step(state, terms, jnp.arange(_BLOCK, dtype=jnp.int32) < end - first)
 
         return repeat(lax.div(end - start + (_BLOCK - 1), jnp.int32(_BLOCK)), visit, state)
+
+
+def add_by(totals: Array, columns: list[Array], group: Array) -> Array:
+    """`totals` [groups, columns], with each group's entries of the columns added.
+
+    On the CPU, XLA would work out stacked columns an entry at a time, with no vector instructions.
+    """
+    if not compiling_for_cpu():
+        return totals + sum_by(jnp.stack(columns, axis=1), group, len(totals))
+
+    def add(entry: Array, totals: Array) -> Array:
+        index = take(group, entry)
+        return put(totals, index, take(totals, index) + jnp.stack([take(column, entry) for column in columns]))
+
+    return as_one_kernel(lambda: repeat(group.size, add, totals))

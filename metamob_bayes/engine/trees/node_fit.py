@@ -10,7 +10,7 @@ from jax import Array, lax
 
 from metamob_bayes.engine.rows import People
 from metamob_bayes.engine.trees.inputs import NodeLoss, Scores, Search
-from metamob_bayes.engine.trees.members import Members
+from metamob_bayes.engine.trees.members import Members, add_by
 from metamob_bayes.numerics.arrays import choose, for_each, put, ratio, sum_by, take
 from metamob_bayes.numerics.derivatives import derivatives
 
@@ -153,8 +153,7 @@ def fit_parts(
             cell = search.stratum_cell(some, jnp.maximum(part, 0))
             weight = jnp.where(inside & (part >= 0), take(terms.weight, index), 0.0)
             expansion = _expansion(partial(terms.log_likelihood, index), parameters.predictor(cell), weight)
-            columns = weight[:, None] * jnp.stack([*expansion, *take(terms.marks, index).T], axis=1)
-            return sums + sum_by(columns, cell, len(sums))
+            return add_by(sums, [weight * column for column in (*expansion, *take(terms.marks, index).T)], cell)
 
         blank = jnp.zeros((parts * search.strata * 2, 3 + terms.marks.shape[1]))
         sums = members.fold(node, add, blank).reshape(parts, search.strata, 2, -1)
