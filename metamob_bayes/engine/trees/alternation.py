@@ -122,15 +122,19 @@ def _node_loss(structure: Structure, rows: Rows, fit: Fit, root_baselines: Array
             precision * model.by_person(rows.outcome, offset + rows.of_people(level), fit.extras)
         )
 
-    def of_terms(index: Array, level: Array) -> Array:
-        return model.by_person(take(rows.outcome, index), take(offset, index) + level, fit.extras)
-
-    marks, person = model.marks(rows.outcome), rows.of_people(jnp.arange(rows.people.arm.size, dtype=jnp.int32))
+    terms = Terms(
+        rows.weight,
+        lambda index: index if rows.periods is None else take(rows.periods.person, index),
+        lambda index: model.marks(take(rows.outcome, index)),
+        lambda index, level: model.by_person(
+            take(rows.outcome, index), take(offset, index) + level, fit.extras
+        ),
+    )
     return NodeLoss(
         log_likelihood,
         lambda effect: model.by_effect(effect, fit.extras),
-        None if structure.linear else Terms(person, rows.weight, marks, of_terms),
-        rows.by_person(marks),
+        None if structure.linear else terms,
+        rows.by_person(model.marks(rows.outcome)),
     )
 
 

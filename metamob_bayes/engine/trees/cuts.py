@@ -102,7 +102,9 @@ def find_cuts(
 
         def refit(index: Array, found: Cut) -> Cut:
             first = jax.tree.map(lambda field: take(field, index[None]), cut)
-            best = _best_refit(search, loss, people, members, index, values, candidates, shortlist, first, parameters)
+            best = _best_refit(
+                search, loss, people, members, index, values, candidates, shortlist, first, parameters
+            )
             return Cut(*(put(table, index, field) for table, field in zip(found, best, strict=True)))
 
         refitted = for_each(wanted & (cut.gain >= 0), refit, cut)
@@ -151,7 +153,9 @@ def _best_below(
         side = jax.vmap(lambda rank, one: partition(rank, one[None])[0][0])(ranks, number)
         known = ranks[:, 0] >= 0
         first_is_left = jnp.take_along_axis(side, jnp.argmax(known, axis=1)[:, None], axis=1)
-        return Cut(threshold, (side == first_is_left) & known, known, jnp.where(unordered, gains.max(1), gain))
+        return Cut(
+            threshold, (side == first_is_left) & known, known, jnp.where(unordered, gains.max(1), gain)
+        )
 
     cut: Cut = lax.cond(any_unordered, best_partition, lambda: by_order)
     return cut
@@ -162,7 +166,9 @@ def _goes_left(search: Search, cut: Cut, unordered: Array, values: Array, node: 
     if not search.levels:
         return by_order
     level = jnp.clip(values, 0, search.levels - 1).astype(jnp.int32)
-    return jnp.where(take(unordered, node), take(cut.left_levels.ravel(), node * search.levels + level), by_order)
+    return jnp.where(
+        take(unordered, node), take(cut.left_levels.ravel(), node * search.levels + level), by_order
+    )
 
 
 def _best_refit(
@@ -208,7 +214,9 @@ def _best_refit(
             # These likelihoods have one maximum, so the next cut may start from the best one's fit.
             baseline, effect = fit.parameters
             start = NodeParameters(jnp.where(jnp.isinf(baseline), parent.baseline, baseline), effect)
-        kept = choose(value > to_beat, (state.candidate, value, start), (state.best, state.value, state.start))
+        kept = choose(
+            value > to_beat, (state.candidate, value, start), (state.best, state.value, state.start)
+        )
         following = _best_below(search, own, largest, state.candidate.gain * (1 - TIE), own.unordered[0])
         return _Refitting(following, *kept, state.refits + 1)
 

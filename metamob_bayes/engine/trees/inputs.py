@@ -73,10 +73,11 @@ class Search:
 class Terms(NamedTuple):
     """A log-likelihood with a term for each person, or for each of their periods at risk."""
 
-    person: Array  # int32 [terms]
     weight: Array  # [terms]
-    marks: Array  # [terms, kinds]: the kinds of outcome without which a stratum's baseline is infinite
-    log_likelihood: Callable[[Array, Array], Array]  # given some terms' indices, and baseline plus effect
+    # The rest are functions of some terms' indices.
+    person: Callable[[Array], Array]
+    marks: Callable[[Array], Array]  # the kinds of outcome without which a stratum's baseline is infinite
+    log_likelihood: Callable[[Array, Array], Array]  # also given each one's baseline plus effect
 
 
 class NodeLoss(NamedTuple):

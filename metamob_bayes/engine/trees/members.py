@@ -68,6 +68,8 @@ def add_by(totals: Array, columns: list[Array], group: Array) -> Array:
 
     def add(entry: Array, totals: Array) -> Array:
         index = take(group, entry)
-        return put(totals, index, take(totals, index) + jnp.stack([take(column, entry) for column in columns]))
+        return put(
+            totals, index, take(totals, index) + jnp.stack([take(column, entry) for column in columns])
+        )
 
     return as_one_kernel(lambda: repeat(group.size, add, totals))

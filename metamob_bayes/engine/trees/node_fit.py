@@ -11,7 +11,7 @@ from jax import Array, lax
 from metamob_bayes.engine.rows import People
 from metamob_bayes.engine.trees.inputs import NodeLoss, Scores, Search
 from metamob_bayes.engine.trees.members import Members, add_by
-from metamob_bayes.numerics.arrays import choose, for_each, put, ratio, sum_by, take
+from metamob_bayes.numerics.arrays import choose, for_each, put, ratio, take
 from metamob_bayes.numerics.derivatives import derivatives
 
 NEGLIGIBLE = 1e-9
@@ -77,7 +77,9 @@ def _expansion(
 ) -> tuple[Array, Array, Array]:
     """The value, the score and the information. At an infinite baseline, all three have a limit of zero."""
     counted = (weight > 0) & ~jnp.isinf(predictor)
-    value, slope, curvature = (jnp.where(counted, part, 0.0) for part in derivatives(log_likelihood, predictor))
+    value, slope, curvature = (
+        jnp.where(counted, part, 0.0) for part in derivatives(log_likelihood, predictor)
+    )
     # Where a likelihood is not concave, as in the tails of Student's t, a person has no information.
     return value, slope, jnp.maximum(-curvature, 0.0)
 
@@ -113,16 +115,20 @@ def fit_nodes(
     nodes = is_open.size
     if loss.terms is None:
         cell = search.stratum_cell(people, node)
-        columns = jnp.stack(_expansion(loss.log_likelihood, start.predictor(cell), weight), axis=1)
-        sums = sum_by(weight[:, None] * columns, cell, nodes * search.strata * 2)
+        expansion = _expansion(loss.log_likelihood, start.predictor(cell), weight)
+        sums = add_by(
+            jnp.zeros((nodes * search.strata * 2, 3)), [weight * column for column in expansion], cell
+        )
         return start.moved(_penalized_step(loss, sums.reshape(nodes, -1, 2, 3), start.effect)[1]), None
 
-    person = loss.terms.person
+    person = loss.terms.person(jnp.arange(loss.terms.weight.size, dtype=jnp.int32))
     members = Members.of(take(node, person), (loss.terms.weight > 0) & (take(weight, person) > 0), nodes)
 
     def fit_one(index: Array, found: NodeParameters) -> NodeParameters:
         fit = fit_parts(search, loss, people, members, index, jnp.zeros_like, start.rows(index[None]))
-        return NodeParameters(*(put(table, index, field) for table, field in zip(found, fit.parameters, strict=True)))
+        return NodeParameters(
+            *(put(table, index, field) for table, field in zip(found, fit.parameters, strict=True))
+        )
 
     return for_each(is_open, fit_one, start), members
 
@@ -148,14 +154,14 @@ def fit_parts(
 
     def examine(parameters: NodeParameters) -> _Ascent:
         def add(sums: Array, index: Array, inside: Array) -> Array:
-            person = take(terms.person, index)
+            person = terms.person(index)
             part, some = part_of(person), People(*(take(field, person) for field in people))
             cell = search.stratum_cell(some, jnp.maximum(part, 0))
             weight = jnp.where(inside & (part >= 0), take(terms.weight, index), 0.0)
             expansion = _expansion(partial(terms.log_likelihood, index), parameters.predictor(cell), weight)
-            return add_by(sums, [weight * column for column in (*expansion, *take(terms.marks, index).T)], cell)
+            return add_by(sums, [weight * column for column in (*expansion, *terms.marks(index).T)], cell)
 
-        blank = jnp.zeros((parts * search.strata * 2, 3 + terms.marks.shape[1]))
+        blank = jnp.zeros((parts * search.strata * 2, 3 + loss.required.shape[1]))
         sums = members.fold(node, add, blank).reshape(parts, search.strata, 2, -1)
         # Newton's method would take a step for each unit by which such a baseline runs off.
         varied = (sums[..., 3:].sum(2) > 0).all(2)
@@ -165,10 +171,12 @@ def fit_parts(
         reached = parameters._replace(baseline=jnp.where(varied, parameters.baseline, jnp.inf))
         ceiling = jnp.full(parts, jnp.inf, float)
         if of_events:
-            longest = jnp.maximum(jnp.abs(step.baseline), jnp.abs(step.baseline + step.effect[:, None])).max(1)
+            longest = jnp.maximum(jnp.abs(step.baseline), jnp.abs(step.baseline + step.effect[:, None])).max(
+                1
+            )
             # The step's fitted means solve the score equations. If it is short they are valid means, and by
-            # duality no more is to be gained than their divergence, which is below Pearson's: the promise.
-            ceiling = jnp.where(longest <= 1, objective + promise, ceiling)
+            # duality no more is to be gained than their divergence from the present ones.
+            ceiling = jnp.where(longest <= 1, objective + promise * (1 + longest) / 2, ceiling)
             step = _scaled(step, _LONGEST_STEP / jnp.maximum(longest, _LONGEST_STEP))
         return _Ascent(NodeFit(reached, objective, information), step, promise, ceiling)
 
@@ -183,7 +191,9 @@ def fit_parts(
         return (best.promise.max() > settled) & (best.ceiling.sum() > to_beat) & (steps < MAX_STEPS)
 
     unknown = jnp.full(parts, jnp.inf, float)
-    first = _Ascent(NodeFit(start, -unknown, jnp.zeros(parts)), jax.tree.map(jnp.zeros_like, start), unknown, unknown)
+    first = _Ascent(
+        NodeFit(start, -unknown, jnp.zeros(parts)), jax.tree.map(jnp.zeros_like, start), unknown, unknown
+    )
     return lax.while_loop(unfinished, advance, (first, jnp.int32(0)))[0].fit
 
 

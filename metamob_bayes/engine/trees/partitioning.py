@@ -119,7 +119,16 @@ def grow(
 
         def split() -> _Growth:
             cut, rest_left, left = find_cuts(
-                search, loss, people, moderators, scores, parameters, members, choice.variable, wanted, limits.min_size
+                search,
+                loss,
+                people,
+                moderators,
+                scores,
+                parameters,
+                members,
+                choice.variable,
+                wanted,
+                limits.min_size,
             )
             splitting = wanted & (cut.gain >= 0)
             right_place = tree.leaves + (splitting & (place < place[:, None])).sum(1, dtype=jnp.int32)
