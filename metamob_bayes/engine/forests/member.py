@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from metamob_bayes.engine.forests.routes import Routes, leaves_of, routes_of
+from metamob_bayes.engine.forests.routes import Routes, Sieve, leaf_left, routes_of
 from metamob_bayes.engine.rows import People
 from metamob_bayes.engine.trees.inputs import Limits, Moderators, NodeLoss, Search
 from metamob_bayes.engine.trees.partitioning import Tree, grow
@@ -143,10 +143,22 @@ def grow_member(
     donor: Array,
 ) -> Member:
     """`people` have their weights in the subsample, and `held` are the rest. `donor` permutes each trial."""
-    every, contrast = jnp.arange(held.size, dtype=jnp.int32), residuals.contrast
+    contrast = residuals.contrast
     loss, tree = _loss(residuals), _grow_in_bag(search, people, residuals, moderators, limits)
     routes = routes_of(tree, moderators.levels)
-    place_of = leaves_of(routes, moderators.values, every, moderators.row_count, jnp.int32(-1), every)
+    sieve, variables = Sieve.of(routes), jnp.arange(len(moderators.values))
+    splits = ((routes.variable == variables[:, None]) & sieve.used).sum(1)
+
+    def ruled_out_by(variable: Array) -> Array:
+        return sieve.ruled_out(moderators.values, routes.variable == variable)
+
+    def tally(variable: Array, so_far: tuple[Array, Array]) -> tuple[Array, Array]:
+        (by_any, by_several), own = so_far, ruled_out_by(variable)
+        return by_any | own, by_several | (by_any & own)
+
+    none = jnp.zeros(held.size, jnp.uint64)
+    by_any, by_several = for_each(splits > 0, tally, (none, none))
+    place_of = leaf_left(by_any)
     leaves = fit_leaves(search, people, residuals, place_of)
 
     def deviance(leaf: Array) -> Array:
@@ -158,13 +170,11 @@ def grow_member(
             shift += take(leaves.of_trials.ravel(), 2 * people.trial + people.arm)
         return -2 * (held * loss.log_likelihood(shift)).sum()
 
-    rows, count = only_active(every, moderators.row_count, held > 0)
-    place, variables = jnp.arange(routes.variable.size), jnp.arange(len(moderators.values))
-    splits = ((routes.variable == variables[:, None]) & (place > 0) & (place < tree.leaves)).sum(1)
     intact = deviance(place_of)
 
     def permute(variable: Array, rises: Array) -> Array:
-        leaf = leaves_of(routes, moderators.values, rows, count, variable, donor)
+        own = ruled_out_by(variable)
+        leaf = leaf_left(by_several | (by_any & ~own) | take(own, donor))
         return put(rises, variable, deviance(leaf) - intact)
 
     rises = for_each(splits > 0, permute, jnp.zeros(variables.size))

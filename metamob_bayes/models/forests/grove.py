@@ -11,7 +11,7 @@ from metamob_bayes.data import Sample
 from metamob_bayes.data.columns import Floats, Mask
 from metamob_bayes.engine.forests.blending import Working
 from metamob_bayes.engine.forests.member import Leaves, Member, Residuals, fit_leaves, grow_member
-from metamob_bayes.engine.forests.routes import Routes, leaf_totals
+from metamob_bayes.engine.forests.routes import MAX_LEAVES, Routes, leaf_totals
 from metamob_bayes.engine.rows import People, Structure
 from metamob_bayes.engine.trees.inputs import Limits, Moderators, Search
 from metamob_bayes.engine.validation.outcomes import Indices, total_by
@@ -22,7 +22,6 @@ from metamob_bayes.numerics.buckets import bucket, padded
 from metamob_bayes.numerics.compilation import run
 from metamob_bayes.numerics.devices import find_device
 
-MAX_LEAVES = 64
 STRATA = 16
 """More trials than this share strata inside the trees. Their own baselines and effects are out by then."""
 _DRAWS = 257
@@ -50,8 +49,8 @@ class Grove(NamedTuple):
             )
             for start in range(0, len(totals), _PEOPLE_AT_ONCE):
                 some = values[:, start : start + _PEOPLE_AT_ONCE]
-                block, count = padded(some, bucket(len(some), 32), _PEOPLE_AT_ONCE), np.int32(some.shape[1])
-                found = run(leaf_totals, None, routes, tables, np.int32(trees), block, count, device=device)
+                block, count = padded(some, bucket(len(some), 32), _PEOPLE_AT_ONCE), some.shape[1]
+                found = run(leaf_totals, None, routes, tables, np.int32(trees), block, device=device)
                 totals[start : start + count] += np.asarray(found)[:count]
         return totals[:, 0] / len(self.tables), _effect(totals)
 
