@@ -163,7 +163,7 @@ class Ground:
         return Grown(run_replicates(one_tree, len(grown.held), "Leaves", workers=self.workers), grown.held)
 
     def _search(self, effect_only: bool) -> Search:
-        return Search(_STRUCTURE, "within-trial", effect_only, bucket(int(self.moderators.levels.max()), 16))
+        return Search(_STRUCTURE, "within-trial", effect_only, bucket(int(self.moderators.levels.max()), 4))
 
     def _people(self, held: Mask) -> People:
         parts = self.stratum.astype(np.int32), (self.cell % 2).astype(np.int32), self.weight * ~held
