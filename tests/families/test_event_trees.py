@@ -6,6 +6,7 @@ import pytest
 from event_trials import FAMILIES, event_ipd, event_trials, plain_glm, stratified_design
 
 import metamob_bayes as mb
+from metamob_bayes.models import growth
 
 
 def tree_of(frame, family, weights=None, **options):
@@ -62,6 +63,30 @@ def test_the_cut_is_close_to_the_best_of_all_exact_refits(seed):
     split = tree_of(frame, "binomial", max_depth=1).splits.iloc[0]
     assert split["variable"] == "x"
     assert exact[split["cut"]] > max(exact.values()) - 0.5
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_cut_s_fall_in_deviance_is_exact_where_centres_have_no_events(seed, monkeypatch):
+    frame = event_trials("binomial", seed, trials=16, size=60, level=-2.5, effect=0.0, planted=1.0, slope=0.5)
+    frame["x"] = frame["x"].mask(frame["z"] > 1.5)
+    searches, pruned = [], growth.pruned
+    monkeypatch.setattr(growth, "pruned", lambda *given: searches.append(given[1]) or pruned(*given))
+    (cut,) = tree_of(frame, "binomial", max_depth=1).splits["cut"]
+    (found,), known = searches, frame.dropna()
+    sides = [side for _, side in known.groupby(known["x"] <= cut)]
+    assert any((side.groupby("trial")["y"].sum() == 0).any() for side in sides)
+
+    def fit(people):
+        """Each person's linear predictor and the log-likelihood, in the centres whose outcomes vary."""
+        people = people[people.groupby("trial")["y"].transform("nunique") == 2]
+        design = stratified_design(people, terms=["treat"])
+        offset = people["treat"] * found.estimates.random_effects[people["trial"], 0]
+        beta, _, loglik = plain_glm(design, people["y"], offset=offset)
+        return design @ beta + offset, loglik
+
+    eta = fit(frame)[0]
+    uncut = (frame["y"] * eta - np.logaddexp(0, eta)).reindex(known.index).sum()
+    assert found.splits.gain[1] == pytest.approx(2 * (sum(fit(side)[1] for side in sides) - uncut), abs=0.01)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
