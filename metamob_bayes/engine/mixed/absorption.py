@@ -1,5 +1,6 @@
 """Take the subgroups' intercepts and effects out of the covariates and the response, by cell means."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -7,6 +8,7 @@ from jax import Array
 
 from metamob_bayes.engine.rows import Rows, Structure
 from metamob_bayes.numerics.arrays import ratio, sum_by, take
+from metamob_bayes.numerics.row_blocks import rows_in_use, sum_in_blocks
 
 
 class Working(NamedTuple):
@@ -59,13 +61,50 @@ class Absorbed(NamedTuple):
     groups: Groups
 
 
+class Centring(NamedTuple):
+    """The covariates and then the response, with the fit that is to be taken out of them."""
+
+    covariates: Array  # [rows, covariates]
+    response: Array  # [rows]
+    place: Array  # [rows]: in `fitted`
+    fitted: Array  # [places, columns]
+    used: Array  # the rows before the padding
+
+    @property
+    def centred(self) -> Array:
+        return _columns(self.covariates, self.response) - take(self.fitted, self.place)
+
+    def sum(self, total: Callable[[Array, Array], Array], weight: Array) -> Array:
+        """`total(centred, weight)`, for a weighted sum over rows."""
+
+        def of_some(some: tuple[Array, Array, Array, Array]) -> Array:
+            return total(Centring(*some[:3], self.fitted, self.used).centred, some[3])
+
+        return sum_in_blocks(of_some, (self.covariates, self.response, self.place, weight), self.used)
+
+
+def _columns(covariates: Array, response: Array) -> Array:
+    return jnp.concatenate([covariates, response[:, None]], axis=1)
+
+
 def absorb(structure: Structure, rows: Rows, subgroup: Array, working: Working) -> tuple[Absorbed, Array]:
     """The cells and groups, and the covariates and the response less their fit."""
+    absorbed, centring = fit_cells(structure, rows, subgroup, working)
+    return absorbed, centring.centred
+
+
+def fit_cells(structure: Structure, rows: Rows, subgroup: Array, working: Working) -> tuple[Absorbed, Centring]:
     cell, shape = structure.cell(rows, subgroup), structure.cell_shape
-    columns = jnp.concatenate([rows.covariates, working.response[:, None]], axis=1)
-    weights = jnp.stack([working.share, working.weight, working.informative_weight], axis=1)
-    weighted = jnp.concatenate([weights, working.weight[:, None] * columns], axis=1)
-    sums = sum_by(weighted, cell, shape[0] * shape[1] * shape[2] * 2).reshape(*shape, -1)
+    used = rows_in_use(rows.weight > 0)
+
+    def by_cell(some: tuple[Array, Working, Array]) -> Array:
+        covariates, (response, weight, informative_weight, share, _), cell = some
+        weights = jnp.stack([share, weight, informative_weight], axis=1)
+        weighted = jnp.concatenate([weights, weight[:, None] * _columns(covariates, response)], axis=1)
+        return sum_by(weighted, cell, shape[0] * shape[1] * shape[2] * 2)
+
+    by_row = rows.covariates, working._replace(penalty=None), cell
+    sums = sum_in_blocks(by_cell, by_row, used).reshape(*shape, -1)
     cells = Cells(sums[..., 0], sums[..., 1], sums[..., 2], ratio(sums[..., 3:], sums[..., 1:2]))
 
     if structure.stratified:
@@ -83,10 +122,11 @@ def absorb(structure: Structure, rows: Rows, subgroup: Array, working: Working) 
     if structure.stratified:
         stratum = ratio((cells.weight[..., None] * cells.mean).sum(3), cells.weight.sum(3)[..., None])
         fitted = stratum[..., None, :] + cells.centred_arms[..., None] * mean[:, None, None, None]
-        centred = columns - take(fitted.reshape(-1, columns.shape[1]), cell)
+        place, fitted = cell, fitted.reshape(-1, mean.shape[1])
     else:
-        centred = columns - take(mean, 2 * subgroup + rows.arm)
-    return Absorbed(cells, Groups(weight, loading, mean, value - mean[:, None])), centred
+        place, fitted = 2 * subgroup + rows.arm, mean
+    centring = Centring(rows.covariates, working.response, place, fitted, used)
+    return Absorbed(cells, Groups(weight, loading, mean, value - mean[:, None])), centring
 
 
 def subgroup_terms(structure: Structure, absorbed: Absorbed) -> tuple[Array, Array]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from metamob_bayes.engine.mixed.absorption import Absorbed, Working, absorb, subgroup_terms
+from metamob_bayes.engine.mixed.absorption import Absorbed, Centring, Working, fit_cells, subgroup_terms
 from metamob_bayes.engine.rows import Rows, Structure
 from metamob_bayes.numerics.arrays import ratio
 from metamob_bayes.numerics.linalg import COLLINEAR, diagonal, whiten
@@ -75,17 +75,21 @@ class Crossed(NamedTuple):
     """The covariates and then the response, net of intercepts and effects."""
 
     absorbed: Absorbed
-    centred: Array  # [rows, columns]
+    centring: Centring
     cross: Array  # [columns, columns]
     trial_cross: Array  # [trials, terms, columns]: with Z
     rounding: Array  # [columns]: a sum of squares below this is zero
     null: Reduced  # the model with no covariates
 
+    @property
+    def centred(self) -> Array:
+        return self.centring.centred
+
 
 def cross_products(structure: Structure, rows: Rows, subgroup: Array, working: Working) -> Crossed:
-    absorbed, centred = absorb(structure, rows, subgroup, working)
+    absorbed, centring = fit_cells(structure, rows, subgroup, working)
     weight, (cells, groups) = working.informative_weight, absorbed
-    cross = (weight[:, None] * centred).T @ centred
+    cross = centring.sum(lambda centred, weight: (weight * centred.T) @ centred, weight)
     loaded = groups.weight[..., None] * groups.loading[:, None]
     trial_cross = (loaded[..., None] * groups.deviation[:, :, None]).sum(0)
     strata = cells.informative_weight.sum(3).ravel()
@@ -102,20 +106,20 @@ def cross_products(structure: Structure, rows: Rows, subgroup: Array, working: W
         log_determinant=jnp.log(jnp.where(sizes > 0, sizes, 1.0)).sum(),
     )
     rounding = ROUNDING * (cells.weight[..., None] * cells.mean**2).sum((0, 1, 2, 3))
-    return Crossed(absorbed, centred, cross, trial_cross, rounding, null)
+    return Crossed(absorbed, centring, cross, trial_cross, rounding, null)
 
 
 def reduce(
     structure: Structure, rows: Rows, subgroup: Array, working: Working
 ) -> tuple[Reduced, LeastSquares, Absorbed, Projection]:
     """Reduce the weighted regression of a response on the subgroups' terms and the covariates."""
-    absorbed, centred, cross, trial_cross, rounding, null = cross_products(structure, rows, subgroup, working)
-    covariates, outcome = centred[:, :-1], centred[:, -1]
+    absorbed, centring, cross, trial_cross, rounding, null = cross_products(structure, rows, subgroup, working)
     floor = (COLLINEAR * diagonal(cross) + rounding)[:-1]
     white = whiten(cross[:-1, :-1], rows.covariate_count, floor)
     slopes = white.inverse_root.T @ (white.inverse_root @ cross[:-1, -1])
     # Summing squared residuals keeps the digits that a difference of cross-products would lose.
-    rss = (working.informative_weight * (outcome - covariates @ slopes) ** 2).sum()
+    to_residual = jnp.append(-slopes, 1.0)
+    rss = centring.sum(lambda centred, weight: weight @ (centred @ to_residual) ** 2, working.informative_weight)
     white_transfer = trial_cross[..., :-1] @ white.inverse_root.T
     reduced = null._replace(
         factor=jnp.concatenate([white_transfer, null.factor], axis=2),
@@ -145,7 +149,8 @@ def reduce(
         reduced = narrowed(reduced, rows.trial_count)
     else:
         reduced, least_squares = _penalized(reduced, least_squares, *working.penalty, rows.trial_count)
-    return reduced, least_squares, absorbed, Projection(covariates @ white.inverse_root.T, white_transfer)
+    projection = Projection(centring.centred[:, :-1] @ white.inverse_root.T, white_transfer)
+    return reduced, least_squares, absorbed, projection
 
 
 def narrowed(reduced: Reduced, trial_count: Array, added: Array | None = None) -> Reduced:
