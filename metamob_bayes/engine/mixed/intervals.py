@@ -20,7 +20,9 @@ def conditional_moments(least_squares: LeastSquares, solution: Solution) -> tupl
     by_trial = transfer.reshape(*solution.effects.shape, -1)
     # The products do not depend on the variances, so a batch of those needs them only once.
     products = (by_trial[:, :, None] * by_trial[:, None]).reshape(solution.effect_variance.size, -1)
-    shared = solution.effect_root.reshape(len(transfer), -1).T @ transfer
+    # In the order in which `solve` made the root, so that the transposes cancel.
+    root = solution.effect_root.T
+    shared = root.reshape(len(root), -1) @ least_squares.transfer.T.reshape(transfer.shape)
     variance = least_squares.variance + solution.effect_variance.ravel() @ products + (shared**2).sum(0)
     return least_squares.estimate - solution.effects.ravel() @ transfer, variance
 

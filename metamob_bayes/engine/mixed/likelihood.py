@@ -38,18 +38,18 @@ class Expansion(NamedTuple):
 
 def solve(reduced: Reduced, covariance: Array, restricted: bool) -> Solution:
     shrink, determinant = damping(reduced.gram, covariance)
-    damped = small_product(shrink, reduced.factor)
-    width = damped.shape[2]
-    identity = jnp.eye(width)
-    inner = identity - reduced.factor.reshape(-1, width).T @ small_product(covariance, damped).reshape(
-        -1, width
-    )
+    effect_variance = small_product(covariance, shrink)
+    # Each large matrix product has one side that a batch of covariances shares, so it is one product for all.
+    factor, score = _turned(reduced.factor), reduced.score
+    inner = jnp.eye(len(factor[0])) - _by_trial(effect_variance, factor) @ factor[0].T
     white = whiten(inner, reduced.width)
-    root = damped @ white.inverse_root.T
-    effect_root = small_product(covariance, root)
-    pulled = (effect_root * reduced.score[..., None]).sum((0, 1))
-    residual = (shrink * reduced.score[:, None]).sum(2) + (root * pulled).sum(2)
-    effects = (covariance * residual[:, None]).sum(2)
+    white_factor = [white.inverse_root @ columns for columns in factor]
+    root, effect_root = (
+        _by_trial(matrices, white_factor).reshape(reduced.factor.shape[::-1]).T for matrices in (shrink, effect_variance)
+    )
+    pulled = white.inverse_root @ (factor[0] @ _by_trial(effect_variance, _turned(score)))
+    moved = score + (pulled @ white.inverse_root @ factor[0]).reshape(score.shape[::-1]).T
+    residual, effects = (small_product(matrices, moved[..., None])[..., 0] for matrices in (shrink, effect_variance))
     if restricted:
         log_determinant = jnp.log(determinant).sum() + white.log_determinant + reduced.log_determinant
     else:
@@ -59,12 +59,31 @@ def solve(reduced: Reduced, covariance: Array, restricted: bool) -> Solution:
         root=root,
         residual=residual,
         effects=effects,
-        effect_variance=small_product(covariance, shrink),
+        effect_variance=effect_variance,
         effect_root=effect_root,
         rss=reduced.rss - (effects * reduced.score).sum(),
         # A pivot is lost only to rounding, at an absurd covariance. NaN makes a search step back.
         log_determinant=jnp.where(white.kept.sum() == reduced.width, log_determinant, jnp.nan),
     )
+
+
+def _turned(columns: Array) -> list[Array]:
+    """[trials, terms, ...] as [..., terms x trials]; and for two terms, the same with the terms exchanged."""
+    terms = columns.shape[1]
+    return [
+        jnp.concatenate([columns[:, (term + turn) % terms].T for term in range(terms)], axis=-1)
+        for turn in range(terms)
+    ]
+
+
+def _by_trial(matrices: Array, turned: list[Array]) -> Array:
+    """Each trial's matrix times its entries of some columns, in a form that XLA vectorizes along the trials."""
+    terms = len(turned)
+    parts = [
+        jnp.concatenate([matrices[:, term, (term + turn) % terms] for term in range(terms)]) * columns
+        for turn, columns in enumerate(turned)
+    ]
+    return sum(parts[1:], parts[0])
 
 
 def expand(
