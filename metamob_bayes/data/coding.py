@@ -78,7 +78,8 @@ def learn_coding(name: str, column: pd.Series) -> tuple[Coding, Floats]:
 
 
 def without_unused_levels(coding: Coding, values: Floats) -> tuple[Coding, Floats]:
-    if coding.kind == "numeric":
+    # The first rows usually show every level.
+    if coding.kind == "numeric" or set(values[:100].tolist()).issuperset(range(len(coding.levels))):
         return coding, values
     codes = np.where(np.isnan(values), len(coding.levels), values).astype(np.intp)
     used = np.bincount(codes, minlength=len(coding.levels) + 1)[:-1] > 0

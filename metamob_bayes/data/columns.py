@@ -72,5 +72,5 @@ def first_cell(column: pd.Series, where: Mask) -> str:
 
 
 def refuse_cells(column: pd.Series, where: Mask, advice: str) -> None:
-    if where.any():
+    if np.count_nonzero(where):
         raise InputError(f"{first_cell(column, where)}. {advice}")

@@ -95,14 +95,12 @@ def cells_of(column: pd.Series) -> Cells:
 
 def labels_of(cells: Cells, limit: int, advice: str, *, keep_order: bool = False) -> Labels:
     """Trim, merge spellings that differ only in case, and sort. Stops as soon as `limit` is passed."""
-    spellings: dict[str, dict[str, int]] = {}
-    keys = []
-    for value, count in zip(cells.values, cells.counts().tolist(), strict=True):
-        label = label_of(value)
-        keys.append(label.casefold())
+    spellings: dict[str, set[str]] = {}
+    labels = []
+    for value in cells.values:
+        labels.append(label := label_of(value))
         if label:
-            counts = spellings.setdefault(keys[-1], {})
-            counts[label] = counts.get(label, 0) + count
+            spellings.setdefault(label.casefold(), set()).add(label)
         if len(spellings) > limit:
             raise InputError(
                 f"Column {cells.column.name!r} has more than {limit:,} different values "
@@ -110,8 +108,14 @@ def labels_of(cells: Cells, limit: int, advice: str, *, keep_order: bool = False
             )
     order = list(spellings) if keep_order else _sorted(list(spellings))
     position = {key: code for code, key in enumerate(order)}
-    recoded = np.array([*(position.get(key, MISSING) for key in keys), MISSING], dtype=np.intp)
-    return Labels(recoded.take(cells.codes), tuple(_most_frequent(spellings[key]) for key in order))
+    recoded = np.array([*(position.get(label.casefold(), MISSING) for label in labels), MISSING], dtype=np.intp)
+    rows = dict.fromkeys(labels, 0)
+    if any(len(variants) > 1 for variants in spellings.values()):
+        for label, count in zip(labels, cells.counts().tolist(), strict=True):
+            rows[label] += count
+    # The most frequent spelling stands for all. Ties go by the alphabet, so that row order has no say.
+    levels = tuple(max(sorted(spellings[key]), key=rows.__getitem__) for key in order)
+    return Labels(recoded.take(cells.codes), levels)
 
 
 def _sorted(keys: list[str]) -> list[str]:
@@ -120,11 +124,6 @@ def _sorted(keys: list[str]) -> list[str]:
     if all(key.removeprefix("-").replace(".", "", 1).isdecimal() for key in keys):
         keys.sort(key=float)
     return keys
-
-
-def _most_frequent(counts: dict[str, int]) -> str:
-    # Ties go by the alphabet, so that row order has no say.
-    return min(counts, key=lambda label: (-counts[label], label))
 
 
 def positions(values: Sequence[object], levels: Sequence[str]) -> list[int | None]:

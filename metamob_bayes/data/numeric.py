@@ -43,8 +43,10 @@ def numbers_in(cells: Cells) -> Floats | None:
 def is_mostly_numbers(cells: Cells, most: int = 2000) -> bool:
     """By rows or by distinct values; the first `most` of them are enough to tell."""
     texts = [str(value).strip() for value in cells.values[:most]]
-    filled = np.array([text != "" for text in texts])
-    numeric = np.array([_NUMBER_LIKE.fullmatch(text) is not None for text in texts])
+    matches = [_NUMBER_LIKE.fullmatch(text) is not None for text in texts]
+    if not any(matches):
+        return False
+    filled, numeric = np.array([text != "" for text in texts]), np.array(matches)
     counts = cells.counts()[:most]
     return bool(2 * numeric.sum() > filled.sum() or 2 * counts[numeric].sum() > counts[filled].sum())
 

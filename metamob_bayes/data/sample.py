@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -61,6 +62,12 @@ class Sample:
     values: dict[str, Floats]
     left_out: LeftOut
 
+    @functools.cached_property
+    def arm_sizes(self) -> Floats:
+        """[trials, arms]: the people, by their weights."""
+        cell, trials = 2 * self.trial + self.treated.astype(np.int32), len(self.trials.levels)
+        return np.bincount(cell, self.weight, 2 * trials).reshape(trials, 2).astype(float)
+
 
 def select(ipd: IPD, required: Sequence[str] = (), optional: Sequence[str] = ()) -> Sample:
     """Keep the rows with a positive weight and a value in every role and `required` column.
@@ -82,15 +89,18 @@ def select(ipd: IPD, required: Sequence[str] = (), optional: Sequence[str] = ())
     for rows in ruled_out.values():
         keep &= ~rows
     trial, trials = coded.trial.codes, Coding(roles.trial, "categorical", coded.trial.levels)
+    left_out = _left_out(coded.trial, ruled_out, keep)
 
     def kept(column: Floats) -> Floats:
         return column.take(positions) if ruled_out else column.copy()
 
     if ruled_out:
         positions = np.flatnonzero(keep)
-        _refuse_lost_trials(coded, roles, ruled_out, keep)
-        trials, recoded = without_unused_levels(trials, kept(coded.trial.as_floats()))
-        trial = recoded.astype(np.intp)
+        trial = trial.take(positions)
+        if any(left_out.by_trial.get(level) == left_out.rows_by_trial.get(level) for level in trials.levels):
+            _refuse_lost_trials(coded, roles, ruled_out, keep)
+            trials, recoded = without_unused_levels(trials, trial.astype(float))
+            trial = recoded.astype(np.intp)
         for name, coding in codings.items():
             codings[name], values[name] = without_unused_levels(coding, kept(values[name]))
 
@@ -106,7 +116,7 @@ def select(ipd: IPD, required: Sequence[str] = (), optional: Sequence[str] = ())
         offset=sum(map(kept, coded.offset_terms.values()), np.zeros(len(trial))),
         codings=codings,
         values=values,
-        left_out=_left_out(coded.trial, ruled_out, keep),
+        left_out=left_out,
     )
     _refuse_without_comparison(sample, ipd)
     refuse_constant(roles, sample.outcome, sample.event, " in the rows that can be used")
@@ -140,7 +150,7 @@ def _ruled_out(coded: CodedTable, roles: Roles, required: dict[str, Floats]) -> 
     masks |= {name: np.isnan(values) for name, values in (needed | coded.offset_terms | required).items()}
     if roles.weights is not None:
         masks[roles.weights] = ~(coded.weight > 0)
-    return {name: rows for name, rows in masks.items() if rows.any()}
+    return {name: rows for name, rows in masks.items() if np.count_nonzero(rows)}
 
 
 def _count(trials: Labels, rows: Mask) -> NDArray[np.intp]:
@@ -185,13 +195,12 @@ def _left_out(trials: Labels, ruled_out: dict[str, Mask], keep: Mask) -> LeftOut
         return {trial: count for trial, count in pairs if count}
 
     dropped = trials.codes[~keep]
-    by_column = {name: int(rows.sum()) for name, rows in ruled_out.items()}
+    by_column = {name: int(np.count_nonzero(rows)) for name, rows in ruled_out.items()}
     return LeftOut(len(dropped), by_trial(dropped), by_column, by_trial(trials.codes))
 
 
 def _refuse_without_comparison(sample: Sample, ipd: IPD) -> None:
-    treated = np.bincount(sample.trial, weights=sample.treated)
-    control = np.bincount(sample.trial) - treated
+    control, treated = sample.arm_sizes.T
     if not treated.any() or not control.any():
         arm = ipd.arms.treated if treated.any() else ipd.arms.control
         raise InputError(

@@ -14,6 +14,7 @@ from metamob_bayes.engine.mixed.weighted import Fit, Path
 from metamob_bayes.engine.rows import Rows, Structure
 from metamob_bayes.engine.sparse.path import fit_selected
 from metamob_bayes.numerics.arrays import ratio, sum_by, take
+from metamob_bayes.numerics.row_blocks import rows_in_use, sum_in_blocks
 from metamob_bayes.priors.covariance import CovariancePrior
 
 
@@ -156,14 +157,21 @@ def _population_baselines(structure: Structure, rows: Rows, cell: Array, fit: Fi
 
 def _summarise_cells(structure: Structure, rows: Rows, cell: Array, fit: Fit) -> CellSummary:
     cells, working, slopes = fit.absorbed.cells, fit.working, fit.slopes(structure)
-    mean_part, part = cells.mean[..., :-1] @ slopes, rows.covariates @ slopes
+    mean_part = cells.mean[..., :-1] @ slopes
     response = cells.mean[..., -1] - mean_part
-    pull = working.informative_weight * (working.response - part - take(response.ravel(), cell))
-    columns = [
-        rows.weight * (working.informative_weight > 0),
-        ratio(pull**2, rows.weight),
-        rows.weight * (part - take(mean_part.ravel(), cell)) ** 2,
-    ]
-    size, pulls, covariate_squares = structure.sum_by_cell(columns, cell)
+
+    def by_cell(some: tuple[Array, ...]) -> Array:
+        covariates, weight, informative_weight, working_response, cell = some
+        part = covariates @ slopes
+        pull = informative_weight * (working_response - part - take(response.ravel(), cell))
+        columns = [
+            weight * (informative_weight > 0),
+            ratio(pull**2, weight),
+            weight * (part - take(mean_part.ravel(), cell)) ** 2,
+        ]
+        return structure.sum_by_cell(columns, cell)
+
+    by_row = rows.covariates, rows.weight, working.informative_weight, working.response, cell
+    size, pulls, covariate_squares = sum_in_blocks(by_cell, by_row, rows_in_use(rows.weight))
     squares = ratio(pulls * size, cells.informative_weight)
     return CellSummary(cells.weight, cells.informative_weight, response, size, squares, covariate_squares)

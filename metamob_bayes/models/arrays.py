@@ -10,7 +10,7 @@ from metamob_bayes.data import Sample
 from metamob_bayes.engine.rows import People, Periods, Rows, Structure
 from metamob_bayes.errors import InputError
 from metamob_bayes.models.design import Design
-from metamob_bayes.numerics.buckets import bucket, padded
+from metamob_bayes.numerics.buckets import bucket, padded, padded_columns
 
 MAX_NUMBERS = 300_000_000
 """Rows times columns, in one model. For survival, a row is a person's period at risk."""
@@ -72,15 +72,12 @@ def engine_rows(
         periods = Periods(People(*by_person), *indices)
 
     capacity, width = row_capacity(len(by_row[0])), bucket(len(columns), 8, halves=True) if columns else 0
-    covariates = padded(np.zeros((0, 0)), capacity, width)
-    if columns:
-        np.stack(columns, axis=1, out=covariates[: len(by_row[0]), : len(columns)])
     by_row = [padded(values, capacity) for values in by_row]
     # Padding repeats a real outcome, since a user's likelihood may not be defined at zero.
     if sample.event is None:
         by_row[2][people:] = sample.outcome[0]
     rest: list[Any] = [
-        covariates,
+        padded_columns(columns, capacity, width),
         padded(averaging, width),
         np.int32(len(sample.trials.levels)),
         np.int32(len(columns)),

@@ -120,9 +120,7 @@ def specify(
         path_points=points and bucket(points, 128),
     )
 
-    count = len(sample.trials.levels)
-    cell = 2 * sample.trial + sample.treated.astype(np.int32)
-    people = np.bincount(cell, sample.weight, 2 * count).reshape(count, 2)
+    count, people = len(sample.trials.levels), sample.arm_sizes
     available = {BASELINE: count, EFFECT: int((people > 0).all(1).sum())}
     informing = {term: available[term] for term in structure.random_terms}
     if min(informing.values(), default=2) < 2:
@@ -207,11 +205,9 @@ def _trial_level_columns(
     structure: Structure, design: Design, rows: Rows
 ) -> dict[int, tuple[list[int], Floats]]:
     """For each random term, the columns that vary only as it does, and their values by trial."""
-    used = np.count_nonzero(rows.weight)
-    cell, columns = (
-        np.asarray(2 * rows.trial + rows.arm)[:used],
-        np.asarray(rows.covariates)[:used, : len(design.names)],
-    )
+    used = np.count_nonzero(rows.weight > 0)
+    cell = np.asarray(2 * rows.trial[:used] + rows.arm[:used], np.intp)
+    columns = np.asarray(rows.covariates)[:used, : len(design.names)]
     one_of_cell = np.full(2 * int(rows.trial_count), -1)
     one_of_cell[cell] = np.arange(used)
     # Nearly every column gives itself away in the first rows.

@@ -17,9 +17,9 @@ _LEAST_OVER_SUMS = 8
 """Each block makes a table of sums, so it must be this many times as large as one."""
 
 
-def rows_in_use(counted: Array) -> Array:
+def rows_in_use(weight: Array) -> Array:
     """How many rows come before the padding."""
-    return jnp.where(counted, jnp.arange(1, counted.size + 1, dtype=jnp.int32), 0).max()
+    return jnp.where(weight != 0, jnp.arange(1, weight.size + 1, dtype=jnp.int32), 0).max()
 
 
 def sum_in_blocks(total: Callable[[ByRow], Array], by_row: ByRow, used: Array) -> Array:

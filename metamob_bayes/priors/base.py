@@ -1,6 +1,7 @@
 """What all priors share."""
 
 import dataclasses
+import functools
 import math
 from numbers import Real
 from typing import Any, ClassVar
@@ -21,6 +22,7 @@ class Prior:
     _static: ClassVar[tuple[str, ...]] = ("relative",)  # the attributes that shape a program
 
     def __init_subclass__(cls) -> None:
+        @functools.cache
         def traced() -> list[str]:
             return [field.name for field in dataclasses.fields(cls) if field.name not in cls._static]  # type: ignore[arg-type]
 

@@ -95,7 +95,7 @@ def absorb(structure: Structure, rows: Rows, subgroup: Array, working: Working) 
 
 def fit_cells(structure: Structure, rows: Rows, subgroup: Array, working: Working) -> tuple[Absorbed, Centring]:
     cell, shape = structure.cell(rows, subgroup), structure.cell_shape
-    used = rows_in_use(rows.weight > 0)
+    used = rows_in_use(rows.weight)
 
     def by_cell(some: tuple[Array, Working, Array]) -> Array:
         covariates, (response, weight, informative_weight, share, _), cell = some
