@@ -108,7 +108,9 @@ def labels_of(cells: Cells, limit: int, advice: str, *, keep_order: bool = False
             )
     order = list(spellings) if keep_order else _sorted(list(spellings))
     position = {key: code for code, key in enumerate(order)}
-    recoded = np.array([*(position.get(label.casefold(), MISSING) for label in labels), MISSING], dtype=np.intp)
+    recoded = np.array(
+        [*(position.get(label.casefold(), MISSING) for label in labels), MISSING], dtype=np.intp
+    )
     rows = dict.fromkeys(labels, 0)
     if any(len(variants) > 1 for variants in spellings.values()):
         for label, count in zip(labels, cells.counts().tolist(), strict=True):

@@ -79,5 +79,5 @@ def require_trials_to_spare(specification: Specification, found: Estimates) -> N
 def t_quantiles(df: Floats) -> Floats:
     from scipy.special import stdtrit  # Slow to import, and the default method does without it.
 
-    distinct, which = np.unique(df, return_inverse=True)
-    return np.asarray(stdtrit(distinct, 0.975))[which]
+    distinct = np.sort(list(set(df.ravel().tolist())))
+    return np.asarray(stdtrit(distinct, 0.975))[distinct.searchsorted(df)]

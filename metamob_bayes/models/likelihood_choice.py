@@ -1,5 +1,7 @@
 """Which node model an outcome gets, and how finely its random effects are integrated."""
 
+import statistics
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -70,7 +72,7 @@ def choose_nodes(
         return 1
     if quadrature is not None:
         return int(quadrature)
-    size = np.bincount(sample.trial, sample.weight)
+    size = sample.arm_sizes.sum(1)
     if isinstance(family, Family):
         events = events_by_trial(sample)
         size = (
@@ -78,7 +80,7 @@ def choose_nodes(
             if family.outcome == "binary" and sample.event is None
             else events
         )
-    return _NODES[random_terms] if np.median(size) < FEW_EVENTS else 1
+    return _NODES[random_terms] if statistics.median(size.tolist()) < FEW_EVENTS else 1
 
 
 def events_by_trial(sample: Sample) -> np.ndarray:

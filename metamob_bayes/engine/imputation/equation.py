@@ -89,7 +89,7 @@ def _at(slopes: Array, means: Array) -> Array:
 
 def _index(table: Table, slopes: Array) -> Array:
     by_arm = table.design.reshape(2, -1, table.design.shape[1])
-    return (by_arm * slopes.T[:, None]).sum(-1).reshape(-1)
+    return jnp.einsum("arp,pa->ar", by_arm, slopes).reshape(-1)
 
 
 def _prior_sd(problem: Problem, equation: Equation) -> Array:

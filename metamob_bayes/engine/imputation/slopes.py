@@ -2,12 +2,14 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
 from metamob_bayes.engine.imputation.problem import Memory, Problem, Table
 from metamob_bayes.numerics.arrays import ratio, sum_by, take
 from metamob_bayes.numerics.linalg import whiten
+from metamob_bayes.numerics.row_blocks import rows_in_use, sum_in_blocks
 
 
 class Cells(NamedTuple):
@@ -30,6 +32,15 @@ class Slopes(NamedTuple):
     freedom: Array  # the effective number of coefficients
 
 
+class _Rows(NamedTuple):
+    """By [arm, row]."""
+
+    design: Array
+    response: Array
+    weight: Array
+    cell: Array
+
+
 def cells_of(problem: Problem, table: Table) -> Cells:
     people = problem.people[..., None]
     means = ratio(table.totals, people)
@@ -43,13 +54,26 @@ def cells_of(problem: Problem, table: Table) -> Cells:
 def observe(problem: Problem, design: Array, response: Array, weight: Array, gain: Array) -> Observed:
     trials, terms = len(gain), design.shape[1]
     is_response = jnp.arange(terms) == 0
-    rows = jnp.where(is_response, response[:, None], design)
-    precision = sum_by(weight, problem.cell, 2 * trials)
-    means = ratio(sum_by(rows * weight[:, None], problem.cell, 2 * trials), precision[:, None])
-    root = jnp.sqrt(weight)
-    factor = jnp.where(is_response, root[:, None], (root * take(gain, problem.cell // 2))[:, None])
-    centred = ((rows - take(means, problem.cell)) * factor).reshape(2, -1, terms)
-    within = jnp.einsum("arp,arq->apq", centred, centred)
+    by_arm = jax.tree.map(
+        lambda values: values.reshape(2, -1, *values.shape[1:]), _Rows(design, response, weight, problem.cell)
+    )
+
+    def columns(some: _Rows) -> Array:
+        return jnp.where(is_response, some.response[..., None], some.design)
+
+    def by_cell(some: _Rows) -> Array:
+        weighted = columns(some) * some.weight[..., None]
+        return sum_by(weighted.reshape(-1, terms), some.cell.ravel(), 2 * trials)
+
+    def about_means(some: _Rows) -> Array:
+        root = jnp.sqrt(some.weight)
+        factor = jnp.where(is_response, root[..., None], (root * take(gain, some.cell // 2))[..., None])
+        centred = (columns(some) - take(means, some.cell)) * factor
+        return jnp.einsum("arp,arq->apq", centred, centred)
+
+    used, precision = rows_in_use(by_arm.weight), sum_by(weight, problem.cell, 2 * trials)
+    means = ratio(sum_in_blocks(by_cell, by_arm, used, axis=1), precision[:, None])
+    within = sum_in_blocks(about_means, by_arm, used, axis=1)
     return Observed(precision.reshape(trials, 2), means.reshape(trials, 2, terms), within)
 
 

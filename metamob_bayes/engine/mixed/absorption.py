@@ -93,7 +93,9 @@ def absorb(structure: Structure, rows: Rows, subgroup: Array, working: Working) 
     return absorbed, centring.centred
 
 
-def fit_cells(structure: Structure, rows: Rows, subgroup: Array, working: Working) -> tuple[Absorbed, Centring]:
+def fit_cells(
+    structure: Structure, rows: Rows, subgroup: Array, working: Working
+) -> tuple[Absorbed, Centring]:
     cell, shape = structure.cell(rows, subgroup), structure.cell_shape
     used = rows_in_use(rows.weight)
 

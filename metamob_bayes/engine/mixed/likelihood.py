@@ -45,11 +45,14 @@ def solve(reduced: Reduced, covariance: Array, restricted: bool) -> Solution:
     white = whiten(inner, reduced.width)
     white_factor = [white.inverse_root @ columns for columns in factor]
     root, effect_root = (
-        _by_trial(matrices, white_factor).reshape(reduced.factor.shape[::-1]).T for matrices in (shrink, effect_variance)
+        _by_trial(matrices, white_factor).reshape(reduced.factor.shape[::-1]).T
+        for matrices in (shrink, effect_variance)
     )
     pulled = white.inverse_root @ (factor[0] @ _by_trial(effect_variance, _turned(score)))
     moved = score + (pulled @ white.inverse_root @ factor[0]).reshape(score.shape[::-1]).T
-    residual, effects = (small_product(matrices, moved[..., None])[..., 0] for matrices in (shrink, effect_variance))
+    residual, effects = (
+        small_product(matrices, moved[..., None])[..., 0] for matrices in (shrink, effect_variance)
+    )
     if restricted:
         log_determinant = jnp.log(determinant).sum() + white.log_determinant + reduced.log_determinant
     else:

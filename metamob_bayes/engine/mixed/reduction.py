@@ -113,13 +113,17 @@ def reduce(
     structure: Structure, rows: Rows, subgroup: Array, working: Working
 ) -> tuple[Reduced, LeastSquares, Absorbed, Projection]:
     """Reduce the weighted regression of a response on the subgroups' terms and the covariates."""
-    absorbed, centring, cross, trial_cross, rounding, null = cross_products(structure, rows, subgroup, working)
+    absorbed, centring, cross, trial_cross, rounding, null = cross_products(
+        structure, rows, subgroup, working
+    )
     floor = (COLLINEAR * diagonal(cross) + rounding)[:-1]
     white = whiten(cross[:-1, :-1], rows.covariate_count, floor)
     slopes = white.inverse_root.T @ (white.inverse_root @ cross[:-1, -1])
     # Summing squared residuals keeps the digits that a difference of cross-products would lose.
     to_residual = jnp.append(-slopes, 1.0)
-    rss = centring.sum(lambda centred, weight: weight @ (centred @ to_residual) ** 2, working.informative_weight)
+    rss = centring.sum(
+        lambda centred, weight: weight @ (centred @ to_residual) ** 2, working.informative_weight
+    )
     white_transfer = trial_cross[..., :-1] @ white.inverse_root.T
     reduced = null._replace(
         factor=jnp.concatenate([white_transfer, null.factor], axis=2),

@@ -107,7 +107,7 @@ def moderators(
         ratio_name_of(family, roles.event is not None),
         tuple(adjust),
         len(samples) * isinstance(ipd, Imputations),
-        len(np.intersect1d(first.trial[first.treated > 0], first.trial[first.treated == 0])),
+        int((first.arm_sizes > 0).all(1).sum()),
         first.left_out,
         first.codings,
         {name: _spread(first, name) for name in names if pd.Series(first.values[name]).nunique() > 2},
