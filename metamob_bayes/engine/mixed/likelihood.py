@@ -112,8 +112,8 @@ def expand(
         explained = (solution.root[:, :, None] * solution.root[:, None]).sum(3)
         width = solution.root.shape[2]
         turned = small_product(directions, solution.root).reshape(len(basis), -1, width)
-        squares = turned.swapaxes(1, 2) @ solution.root.reshape(-1, width)
-        across_trials = _inner(squares, squares)
+        squares = (turned.swapaxes(1, 2) @ solution.root.reshape(-1, width)).reshape(len(basis), -1)
+        across_trials = squares @ squares.T
     else:
         precision = small_product(damping(reduced.full_gram, covariance)[0], reduced.full_gram)
         explained, across_trials = jnp.zeros_like(precision), jnp.zeros(())
