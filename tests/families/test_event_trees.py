@@ -6,6 +6,7 @@ import pytest
 from event_trials import FAMILIES, event_ipd, event_trials, plain_glm, stratified_design
 
 import metamob_bayes as mb
+from benchmarks import exact_cuts
 from metamob_bayes.models import growth
 
 
@@ -50,19 +51,10 @@ def test_false_splits_are_rare_with_few_events_and_unequal_case_mix(family):
     assert false <= 11  # At a true rate of 5%, more has a chance of 0.4%.
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_the_cut_is_close_to_the_best_of_all_exact_refits(seed):
-    frame = event_trials("binomial", seed, planted=1.5, tau=0.0)
-    frame["x"] = frame["x"].round(1).clip(-1, 1)
-
-    def loglik(cut):
-        sides = (side for _, side in frame.groupby(frame["x"] <= cut))
-        return sum(plain_glm(stratified_design(side, terms=["treat"]), side["y"])[2] for side in sides)
-
-    exact = {cut: loglik(cut) for cut in np.unique(frame["x"])[:-1]}
-    split = tree_of(frame, "binomial", max_depth=1).splits.iloc[0]
-    assert split["variable"] == "x"
-    assert exact[split["cut"]] > max(exact.values()) - 0.5
+@pytest.mark.parametrize("setting", exact_cuts.SETTINGS)
+def test_the_cut_is_the_best_of_all_exact_refits(setting):
+    found = [exact_cuts.shortfall(exact_cuts.SETTINGS[setting], seed, people=300) for seed in range(3)]
+    assert np.nanmax(found) < exact_cuts.TIED
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -1,7 +1,7 @@
 """What each possible cut adds to the node model's objective, from running sums.
 
-The gain is that of one Newton step in each child, which is exact for a quadratic objective. It is -1 for
-a cut that is not admissible.
+The gain is that of one Newton step in each child, which is exact for a quadratic objective, and is refined
+for events. It is -1 for a cut that is not admissible.
 """
 
 from typing import Any, NamedTuple
@@ -13,6 +13,7 @@ from jax import Array
 from metamob_bayes.engine.rows import People
 from metamob_bayes.engine.trees.inputs import Copies, Moderators, Scores, Search
 from metamob_bayes.engine.trees.node_fit import NEGLIGIBLE, StratumTerms, stratum_terms
+from metamob_bayes.families import POISSON
 from metamob_bayes.numerics.arrays import for_each, put, ratio, sum_by, take
 from metamob_bayes.numerics.cpu_loops import as_one_kernel, compiling_for_cpu
 from metamob_bayes.numerics.ordered_scan import Groups, Ordering, Row, Visitor, ordered_scan
@@ -20,6 +21,8 @@ from metamob_bayes.numerics.ordered_scan import Groups, Ordering, Row, Visitor, 
 EXACT_LEVELS = 10
 """Up to this many levels in a node, every partition is tried."""
 PARTITIONS = 2 ** (EXACT_LEVELS - 1)
+_LEAST_INFORMATION = 0.1
+"""The least share of its information that a stratum keeps when its baseline moves."""
 
 
 class CutSums(NamedTuple):
@@ -56,8 +59,25 @@ class CutSums(NamedTuple):
         return CutSums(scores.node, stratum, columns, totals, needed)
 
 
-def _terms(sums: Any, total: Any) -> StratumTerms:
-    return stratum_terms(sums[0], sums[1], sums[2], sums[3], NEGLIGIBLE * (total[2] + total[3]))
+def _terms(search: Search, sums: Any, total: Any) -> StratumTerms:
+    """For events, the baseline's gain is a deviance, since a Newton step misjudges a side that differs much."""
+    floor = NEGLIGIBLE * (total[2] + total[3])
+    terms = stratum_terms(sums[0], sums[1], sums[2], sums[3], floor)
+    if not search.structure.counts_events:
+        return terms
+    # Of events and of their absence, `mass / share` are expected, and `relative` times as many are observed.
+    score, mass = sums[0] + sums[1], sums[2] + sums[3]
+    kinds: list[tuple[Any, Array]] = [(1.0, score)]
+    if search.structure.family is not POISSON:
+        risk = ratio(total[5], total[5] + total[6])
+        kinds = [(1 - risk, score), (risk, -score)]
+    gain, kept = jnp.zeros(()), jnp.ones(())
+    for share, surplus in kinds:
+        relative = jnp.maximum(1 + share * ratio(surplus, mass, floor), 1e-300)
+        gain += 2 * ratio(mass, jnp.asarray(share)) * (relative * jnp.log(relative) - (relative - 1))
+        kept *= relative
+    information = terms.effect_information * jnp.maximum(kept, _LEAST_INFORMATION)
+    return StratumTerms(gain, terms.effect_score, information)
 
 
 def _gain(
@@ -100,7 +120,7 @@ def ordered_gains(
     """For each row of a `wanted` node: the gain of cutting just below it, and the largest value on the left."""
     by_stratum, by_node = sums.totals.reshape(-1, sums.totals.shape[2]), sums.totals.sum(1)
     columns = list(jnp.moveaxis(sums.totals, 2, 0))
-    whole = StratumTerms(*(part.sum(1) for part in _terms(columns, columns)))
+    whole = StratumTerms(*(part.sum(1) for part in _terms(search, columns, columns)))
     table = jnp.concatenate([sums.columns, sums.stratum[:, None]], axis=1)
     groups, zero = Groups.of(sums.node, sums.columns[:, 4] > 0, variable.size), jnp.zeros(())
 
@@ -111,7 +131,9 @@ def ordered_gains(
             total = list(take(by_stratum, row.cell))
 
             def both_sides(left: list[Array]) -> tuple[StratumTerms, StratumTerms]:
-                return _terms(left, total), _terms([a - b for a, b in zip(total, left, strict=False)], total)
+                return _terms(search, left, total), _terms(
+                    search, [a - b for a, b in zip(total, left, strict=False)], total
+                )
 
             gain = _gain(search, before.sides, before.tallies, in_node, sums.needed)
             moved = [old + field for old, field in zip(left, row.fields, strict=False)]
@@ -158,7 +180,9 @@ def partition_gains(search: Search, sums: CutSums, values: Array, wanted: Array)
         ranks = _ranks(by_level.sum(1))
         masks, valid = partition(ranks, jnp.arange(PARTITIONS, dtype=jnp.int32))
         left, total = by_level @ masks.T.astype(float), by_level.sum(2, keepdims=True)
-        sides = jax.tree.map(lambda part: part.sum(0), (_terms(left, total), _terms(total - left, total)))
+        sides = jax.tree.map(
+            lambda part: part.sum(0), (_terms(search, left, total), _terms(search, total - left, total))
+        )
         gain = _gain(search, sides, left[4:].sum(1), total.sum(1), sums.needed)
         return put(found[0], node, jnp.where(valid, gain, -1.0)), put(found[1], node, ranks)
 
