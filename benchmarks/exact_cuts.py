@@ -58,7 +58,7 @@ def log_likelihoods(frame, binary, offset, members):
     """At the maximum over an effect and each trial's baseline, for each row of `members` [groups, people]."""
     y, treat, trial = (frame[name].to_numpy() for name in ("y", "treat", "trial"))
     by_trial, eta = np.eye(trial.max() + 1)[trial], offset + np.zeros(members.shape)
-    for _ in range(25):
+    for _ in range(30):
         mean = expit(eta) if binary else np.exp(eta)
         score, information = members * (y - mean), members * mean * (1 - binary * mean)
         total, mass, treated = (
@@ -69,8 +69,9 @@ def log_likelihoods(frame, binary, offset, members):
         effect = (score @ treat - (treated * total / mass).sum(1)) / (
             (treated - treated**2 / mass).sum(1) + 1e-12
         )
-        effect = effect.clip(-2, 2)[:, None]
-        eta += members * (effect * treat + ((total - treated * effect) / mass).clip(-2, 2)[:, trial])
+        step = members * (effect[:, None] * treat + ((total - treated * effect[:, None]) / mass)[:, trial])
+        # Shortened as a whole, since under separation the effect and the baselines must run off together.
+        eta += step / np.maximum(np.abs(step).max(1, keepdims=True) / 2, 1)
     return (members * (y * eta - (np.logaddexp(0, eta) if binary else np.exp(eta)))).sum(1)
 
 

@@ -20,6 +20,8 @@ MAX_REFITS = 24
 _REFIT_SHARE, _REFIT_MARGIN = 0.9, 2.0
 _CLEARLY_BETTER = 3 * SETTLED
 """Refits closer than this are tied, and the more promising one wins."""
+_SEPARATED = 8.0
+"""An effect this far from the parent's has run off, and the way back would take another cut many steps."""
 _SETTLED_EFFECTS = 1e-9
 """A gap between effects is off by the root of the promise that is left, where a likelihood is off by the promise."""
 
@@ -214,6 +216,7 @@ def _best_refit(
             # These likelihoods have one maximum, so the next cut may start from the best one's fit.
             baseline, effect = fit.parameters
             start = NodeParameters(jnp.where(jnp.isinf(baseline), parent.baseline, baseline), effect)
+            start = choose(jnp.abs(effect - parent.effect) < _SEPARATED, start, parent)
         kept = choose(
             value > to_beat, (state.candidate, value, start), (state.best, state.value, state.start)
         )

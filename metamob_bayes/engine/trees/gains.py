@@ -20,7 +20,6 @@ from metamob_bayes.numerics.ordered_scan import Groups, Ordering, Row, Visitor, 
 
 EXACT_LEVELS = 10
 """Up to this many levels in a node, every partition is tried."""
-PARTITIONS = 2 ** (EXACT_LEVELS - 1)
 _LEAST_INFORMATION = 0.1
 """The least share of its information that a stratum keeps when its baseline moves."""
 
@@ -171,6 +170,7 @@ def ordered_gains(
 def partition_gains(search: Search, sums: CutSums, values: Array, wanted: Array) -> tuple[Array, Array]:
     """For each `wanted` node: the gain of each partition of its levels, and the ranks that number them."""
     nodes, strata, width = sums.totals.shape
+    partitions = 2 ** (min(search.levels, EXACT_LEVELS) - 1)
     level = jnp.where(take(wanted, sums.node) & jnp.isfinite(values), values, 0).astype(jnp.int32)
     table = sum_by(sums.columns, sums.stratum * search.levels + level, nodes * strata * search.levels)
     table = table.reshape(nodes, strata, search.levels, width)
@@ -178,7 +178,7 @@ def partition_gains(search: Search, sums: CutSums, values: Array, wanted: Array)
     def evaluate(node: Array, found: tuple[Array, Array]) -> tuple[Array, Array]:
         by_level = take(table, node).transpose(2, 0, 1)
         ranks = _ranks(by_level.sum(1))
-        masks, valid = partition(ranks, jnp.arange(PARTITIONS, dtype=jnp.int32))
+        masks, valid = partition(ranks, jnp.arange(partitions, dtype=jnp.int32))
         left, total = by_level @ masks.T.astype(float), by_level.sum(2, keepdims=True)
         sides = jax.tree.map(
             lambda part: part.sum(0), (_terms(search, left, total), _terms(search, total - left, total))
@@ -186,7 +186,7 @@ def partition_gains(search: Search, sums: CutSums, values: Array, wanted: Array)
         gain = _gain(search, sides, left[4:].sum(1), total.sum(1), sums.needed)
         return put(found[0], node, jnp.where(valid, gain, -1.0)), put(found[1], node, ranks)
 
-    blank = jnp.full((nodes, PARTITIONS), -1.0, float), jnp.zeros((nodes, 4, search.levels), jnp.int32)
+    blank = jnp.full((nodes, partitions), -1.0, float), jnp.zeros((nodes, 4, search.levels), jnp.int32)
     return for_each(wanted, evaluate, blank)
 
 
