@@ -75,11 +75,11 @@ def log_likelihoods(frame, binary, offset, members):
     return (members * (y * eta - (np.logaddexp(0, eta) if binary else np.exp(eta)))).sum(1)
 
 
-def shortfall(setting, seed, people=480):
+def shortfall(setting, seed, people=480, **options):
     """The deviance by which the best cut beats the tree's; NaN if the tree does not split."""
     frame, binary = trials_of(setting, seed, people), setting.family == "binomial"
     ipd = mb.IPD(frame, trial="trial", treatment="treat", outcome="y", family=setting.family)
-    tree = mb.metamob(ipd, ["x"], max_depth=1, min_size=MIN_SIZE)
+    tree = mb.metamob(ipd, ["x"], max_depth=1, min_size=MIN_SIZE, **options)
     if tree.splits.empty:
         return np.nan
     offset = frame["treat"].to_numpy() * tree._estimates.random_effects[frame["trial"], 0]

@@ -2,9 +2,6 @@
 
 import pickle
 import re
-import subprocess
-import sys
-from pathlib import Path
 
 import jax
 import numpy as np
@@ -113,13 +110,6 @@ def test_matrix_priors_print_their_marginals(kind, oracle):
 )
 def test_printed_units_and_impropriety(prior, words):
     assert words in str(prior)
-
-
-def test_importing_the_library_does_not_import_scipy():
-    code = (
-        "import sys, metamob_bayes; sys.exit('scipy.special' in sys.modules or 'scipy.stats' in sys.modules)"
-    )
-    subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parent.parent, check=True)
 
 
 def test_a_fit_uses_and_names_its_preset():

@@ -20,7 +20,7 @@ def find_device(name: str | None, *, large_batch: bool = False) -> jax.Device:
         if name is None:
             return jax.devices()[0]
         raise InputError(
-            f"device={name!r} was asked for, but JAX finds none. Leave device out, or install JAX's "
+            f"The device {name!r} was asked for, but JAX finds none. Use 'cpu', or install JAX's "
             "CUDA build (the package's 'cuda' extra) on a machine with an NVIDIA card."
         ) from None
 

@@ -22,7 +22,7 @@ import numpy as np
 from jax.experimental import serialize_executable
 from jax.stages import Compiled
 
-MAX_BYTES = 256 * 2**20
+MAX_BYTES = 512 * 2**20
 _TRACED = ("numerics/*.py", "families.py", "priors/*.py", "engine/**/*.py")
 """The layers whose code can end up in a program."""
 

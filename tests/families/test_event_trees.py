@@ -53,7 +53,7 @@ def test_false_splits_are_rare_with_few_events_and_unequal_case_mix(family):
 
 @pytest.mark.parametrize("setting", exact_cuts.SETTINGS)
 def test_the_cut_is_the_best_of_all_exact_refits(setting):
-    found = [exact_cuts.shortfall(exact_cuts.SETTINGS[setting], seed, people=300) for seed in range(3)]
+    found = [exact_cuts.shortfall(exact_cuts.SETTINGS[setting], seed, 300, quadrature=1) for seed in range(3)]
     assert np.nanmax(found) < exact_cuts.TIED
 
 

@@ -104,6 +104,20 @@ def test_a_replicate_of_a_tree_is_a_plain_refit_and_places_those_not_drawn():
     assert_replicate_is_a_refit(frame, lambda frame: mb.metamob(ipd_of(frame), ["x", "z", "group"]))
 
 
+@pytest.mark.parametrize("larger", "ab")
+def test_a_label_that_a_node_of_a_resample_lacks_goes_with_its_larger_side(larger):
+    frame = four_trials(effect=8)
+    above, other = frame["x"] > 0, {"a": "b", "b": "a"}[larger]
+    frame["group"] = np.where(frame.index % 5 == 0, other, larger)
+    frame["y"] += 2.5 * above * (frame["group"] == other)
+    frame.loc[frame.index % 23 == 0, "group"] = "rare"
+    assert_replicate_is_a_refit(
+        frame,
+        lambda frame: mb.metamob(ipd_of(frame), ["x", "z", "group"]),
+        weight=1.0 - (above & (frame["group"] == "rare")).to_numpy(),
+    )
+
+
 def test_a_replicate_of_a_pruned_tree_is_pruned():
     _, plain = assert_replicate_is_a_refit(
         four_trials(), lambda frame: mb.metamob(ipd_of(frame), ["x", "z"], alpha=0.3, prune="bic"), lean=False

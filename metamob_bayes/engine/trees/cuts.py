@@ -122,7 +122,10 @@ def find_cuts(
     surplus, score_surplus = sum_by(jnp.stack([signed, signed * scores.score], axis=1), node, nodes).T
     # The larger side takes the rest. Between equals the lower outcome decides, which no label can change.
     rest_left = jnp.where(jnp.abs(surplus) > 1e-6, surplus > 0, score_surplus <= 0)
-    return Placement(cut, rest_left, jnp.where(jnp.isfinite(values), left, take(rest_left, node)))
+    # Someone with no weight, whom a resample left out, may have a level that the node lacks.
+    known = cut._replace(threshold=jnp.full(nodes, jnp.inf), left_levels=cut.known_levels)
+    placed = jnp.isfinite(values) & _goes_left(search, known, unordered, values, node)
+    return Placement(cut, rest_left, jnp.where(placed, left, take(rest_left, node)))
 
 
 def _best_below(

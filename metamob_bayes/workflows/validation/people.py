@@ -113,12 +113,10 @@ class People:
     def forecast(self, fit: Fitted, *, lenient: bool = True) -> Forecast:
         """If `lenient`, a label that the model never saw counts as the commonest that it did."""
         frame = for_unit_exposure(fit, _with_known_labels(fit, self.frame) if lenient else self.frame)
-        time = self.target.time
-        return Forecast(
-            fit.predict(frame, treated=False, time=time),
-            fit.predict_effect(frame, scale="difference", time=time),
-            fit.predict_effect(frame),
-        )
+        time, link = self.target.time, fit.predict_effect(frame)
+        is_linear = fit.ipd.family == "gaussian" and fit.options.get("node_model") is None
+        difference = link if is_linear else fit.predict_effect(frame, scale="difference", time=time)
+        return Forecast(fit.predict(frame, treated=False, time=time), difference, link)
 
 
 def plain_models(fit: Fitted) -> int:
