@@ -82,7 +82,7 @@ def _write(columns: Any, index: Array, entries: Any) -> Any:
 def _group_by_group(
     table: Array, ordering: Ordering, groups: Groups, visitor: Callable[[Array], Visitor[Any]], state: Any
 ) -> Any:
-    order, starts = _sorted_by_group(ordering, groups)
+    order, starts = sorted_by_group(ordering.order, ordering.length, groups, _BLOCK)
 
     def scan_group(group: Array, state: Any) -> Any:
         (start, update), first, size = visitor(group), take(starts, group), take(groups.sizes, group)
@@ -114,9 +114,9 @@ def _group_by_group(
     return repeat(used, scan_group, (cells, jnp.uint32(0), _read(cells, jnp.uint32(0)), *results))[-2:]
 
 
-def _sorted_by_group(ordering: Ordering, groups: Groups) -> tuple[Array, Array]:
-    """A counting sort that keeps the order inside each group, and where each group starts."""
-    (_, order, count), (of_row, sizes) = ordering, groups
+def sorted_by_group(order: Array, count: Array, groups: Groups, padding: int) -> tuple[Array, Array]:
+    """A counting sort of the first `count` that keeps their order inside each group, and where each group starts."""
+    of_row, sizes = groups
 
     def add_size(group: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
         return put(state[0], group, state[1]), state[1] + take(sizes, group)
@@ -131,7 +131,7 @@ def _sorted_by_group(ordering: Ordering, groups: Groups) -> tuple[Array, Array]:
     starts, total = repeat(sizes.size, add_size, (jnp.zeros_like(sizes), jnp.int32(0)))
     # Idle rows all land just past the others.
     free, one_group = jnp.where(sizes > 0, starts, total), sizes.max() == count
-    first: tuple[Array, ...] = jnp.pad(order, (0, _BLOCK)), free, jnp.int32(0), free[0]
+    first: tuple[Array, ...] = jnp.pad(order, (0, padding)), free, jnp.int32(0), free[0]
     return repeat(jnp.where(one_group, 0, count), place, first)[0], starts
 
 

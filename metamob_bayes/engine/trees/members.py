@@ -8,6 +8,7 @@ from jax import Array, lax
 
 from metamob_bayes.numerics.arrays import put, repeat, sum_by, take
 from metamob_bayes.numerics.cpu_loops import as_one_kernel, compiling_for_cpu
+from metamob_bayes.numerics.ordered_scan import Groups, sorted_by_group
 
 State = TypeVar("State")
 
@@ -23,26 +24,13 @@ class Members(NamedTuple):
 
     @staticmethod
     def of(node: Array, active: Array, nodes: int) -> "Members":
-        node = jnp.where(active, node, nodes)
-        sizes = sum_by(jnp.ones_like(node), node, nodes + 1)
-        starts = jnp.cumsum(sizes, dtype=jnp.int32) - sizes
+        groups, every = Groups.of(node, active, nodes), jnp.arange(node.size, dtype=jnp.int32)
         if not compiling_for_cpu():
-            return Members(node, jnp.arange(node.size, dtype=jnp.int32), starts)
-
-        def place(term: Array, state: tuple[Array, ...]) -> tuple[Array, ...]:
-            order, free, last_node, after_last = state
-            # Each write waits for the next step. Were it to follow a read, XLA would copy the whole vector.
-            free, own = put(free, last_node, after_last), take(node, term)
-            at = take(free, own)
-            return put(order, at, term), free, own, at + 1
-
-        first: tuple[Array, ...] = (
-            jnp.zeros(node.size + _BLOCK, jnp.int32),
-            starts,
-            jnp.int32(0),
-            jnp.int32(0),
+            return Members(groups.of_row, every, jnp.cumsum(groups.sizes) - groups.sizes)
+        return Members(
+            groups.of_row,
+            *as_one_kernel(lambda: sorted_by_group(every, jnp.int32(node.size), groups, _BLOCK)),
         )
-        return Members(node, as_one_kernel(lambda: repeat(node.size, place, first))[0], starts)
 
     def fold(self, node: Array, step: Callable[[State, Array, Array], State], state: State) -> State:
         """Apply `step` to blocks of terms, given their indices and which are the node's. A GPU takes all at once."""
