@@ -13,10 +13,10 @@ from metamob_bayes.numerics import compilation
 
 
 def kernels_in_source():
-    """The first argument of each call of `run`."""
+    """The first argument of each call of `run`, unless it is one that was handed on."""
     trees = (ast.parse(path.read_text(encoding="utf-8")) for path in Path(mb.__file__).parent.rglob("*.py"))
     calls = (node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Call))
-    return {call.args[0].id for call in calls if getattr(call.func, "id", None) == "run"}
+    return {call.args[0].id for call in calls if getattr(call.func, "id", None) == "run"} - {"function"}
 
 
 def analyses(data):
