@@ -104,17 +104,16 @@ def run_replicates(
             threads = min(gathering.threads, count)
             _on_threads(task, count, threads, arrived, Gatherer(gathering.device, threads).take_part)
         else:
-            _on_threads(task, count, max(min(workers or cores(), count), 1), arrived)
+            _on_threads(task, count, max(min(int(workers or cores()), count), 1), arrived)
     return results
 
 
 def _as_worker(task: Callable[[int], Result], index: int) -> Result:
-    with without_warnings():
-        _worker.stop = threading.Event()
-        try:
-            return task(index)
-        finally:
-            del _worker.stop
+    _worker.stop = threading.Event()
+    try:
+        return task(index)
+    finally:
+        del _worker.stop
 
 
 def _on_threads(

@@ -2,6 +2,7 @@
 
 import functools
 import threading
+import uuid
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
@@ -106,7 +107,7 @@ def _obtain(function: Callable[..., Any], arrays: Any, description: str, device:
 def compile_for(device: jax.Device, function: Callable[..., Any], arrays: Any) -> Compiled:
     """Trace and compile, whatever strictness the user has asked of JAX for their own code."""
     with tracing_for(device), jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
-        lowered = jax.jit(function).lower(*arrays)
+        lowered = jax.jit(_unknown_to_jax(function)).lower(*arrays)
     if device.platform != "cpu":
         return lowered.compile()
     # These programs are many small operations. Light optimisation runs them as fast, and compiles sooner,
@@ -114,3 +115,10 @@ def compile_for(device: jax.Device, function: Callable[..., Any], arrays: Any) -
     older = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
     options: dict[str, Any] = {"xla_backend_optimization_level": 1, **older}
     return lowered.compile(options)
+
+
+def _unknown_to_jax(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Under a new name, since a program that comes from JAX's own cache is saved without its machine code."""
+    renamed: Any = functools.partial(function)
+    renamed.__name__ = f"kernel_{uuid.uuid4().hex}"
+    return cast("Callable[..., Any]", renamed)

@@ -15,7 +15,6 @@ import numpy as np
 
 from metamob_bayes.errors import InputError
 from metamob_bayes.numerics import devices
-from metamob_bayes.numerics.buckets import bucket, padded
 from metamob_bayes.numerics.cluster import current_client
 from metamob_bayes.numerics.compilation import Named, run
 from metamob_bayes.numerics.stacks import Each, run_stacked
@@ -157,10 +156,9 @@ def _joined(parts: tuple[Any, ...], cases: tuple[int, ...]) -> Any:
     # Sizes bound loops, which are much quicker if the whole batch has the same.
     if all(part is parts[0] or np.array_equal(part, parts[0]) for part in parts):
         return parts[0]
-    first = np.asarray(parts[0])
-    stack = padded(first[None], bucket(len(parts), 16), *first.shape)
-    np.stack(parts, out=stack[: len(parts)])
-    return Each(stack, np.repeat(np.arange(len(parts), dtype=np.int32), cases))
+    distinct = {id(part): part for part in parts}
+    row_of = {key: row for row, key in enumerate(distinct)}
+    return Each(list(distinct.values()), np.repeat([row_of[id(part)] for part in parts], cases))
 
 
 def _kept(kernel: Any, *arrays: Any) -> Any:

@@ -30,17 +30,17 @@ def run_stacked(
     """`run` for each of `count` cases. The leaves of the result, and the `Each` among `arrays`, have a row a case."""
     leaves, structure = jax.tree.flatten(arrays)
     each = [leaf for leaf in leaves if isinstance(leaf, Each)]
-    shared, own = map(list, zip(*map(_shared_and_own, leaves), strict=True))
     kernel, room = (Named(function), settings, structure), devices.memory_for_batches(device)
 
     def arguments(start: int, size: int) -> tuple[Any, ...]:
         # The last case also fills a short chunk, so that chunks share a program.
-        rows = (
+        cases = (
             slice(start, start + size)
             if start + size <= count
             else np.arange(start, start + size).clip(max=count - 1)
         )
-        return shared, jax.tree.map(lambda stack: stack[rows], own), np.int32(min(size, count - start))
+        shared, own = zip(*(_shared_and_own(leaf, cases) for leaf in leaves), strict=True)
+        return list(shared), list(own), np.int32(min(size, count - start))
 
     parallel = devices.is_parallel(device)
     size = bucket(count, _LEAST_GPU_CHUNK, halves=True) if parallel else _CPU_CHUNK
@@ -64,10 +64,14 @@ class Each:
         self.stack, self.rows = np.asarray(stack), rows
 
 
-def _shared_and_own(leaf: Any) -> tuple[Any, Any]:
+def _shared_and_own(leaf: Any, cases: Any) -> tuple[Any, Any]:
     if not isinstance(leaf, Each):
         return leaf, None
-    return (None, leaf.stack) if leaf.rows is None else (leaf.stack, leaf.rows)
+    if leaf.rows is None:
+        return None, leaf.stack[cases]
+    # Only the rows that the chunk uses, so that a smaller chunk needs less memory.
+    used, rows = np.unique(leaf.rows[cases], return_inverse=True)
+    return leaf.stack[np.resize(used, min(len(rows), bucket(len(leaf.stack), 4)))], rows.astype(np.int32)
 
 
 def _bytes_needed(kernel: Hashable, arguments: tuple[Any, ...], device: jax.Device) -> int:

@@ -1,6 +1,7 @@
 """Compiled programs: when they are reused, in memory and on disk, and what they leave alone."""
 
 import os
+import shutil
 import stat
 import subprocess
 import sys
@@ -16,6 +17,12 @@ from metamob_bayes.numerics import compilation, store
 from metamob_bayes.numerics.devices import find_device
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions")
+ONE_KERNEL = (
+    "from metamob_bayes.numerics.compilation import run\n"
+    "from metamob_bayes.numerics.devices import find_device\n"
+    "def times(factor, value): return factor * value\n"
+    "assert run(times, 2, 1.0, device=find_device('cpu')) == 2"
+)
 
 
 def times(factor, values):
@@ -142,13 +149,19 @@ def test_the_least_recently_used_program_makes_room(folder, compilations, monkey
 @pytest.mark.parametrize("enabled", ["true", "false"])
 def test_jax_s_own_settings_are_followed(tmp_path, enabled):
     python(
-        "from metamob_bayes.numerics.compilation import run\n"
-        "from metamob_bayes.numerics.devices import find_device\n"
-        "def times(factor, value): return factor * value\n"
-        "assert run(times, 2, 1.0, device=find_device('cpu')) == 2",
+        ONE_KERNEL,
         XDG_CACHE_HOME=tmp_path / "usual",
         JAX_COMPILATION_CACHE_DIR=tmp_path / "chosen",
         JAX_ENABLE_COMPILATION_CACHE=enabled,
     )
     saved = [file.parent for file in tmp_path.rglob("*.program")]
     assert saved == [tmp_path / "chosen" / "metamob_bayes"] * (enabled == "true")
+
+
+def test_a_cleared_store_is_not_refilled_from_jax_s_own_cache(tmp_path):
+    """Such a program would be saved without its machine code, and the third process would fail."""
+    cached = {"JAX_COMPILATION_CACHE_DIR": tmp_path, "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": 0}
+    python(ONE_KERNEL, **cached)
+    shutil.rmtree(tmp_path / "metamob_bayes")
+    python(ONE_KERNEL, **cached)
+    assert not python(ONE_KERNEL, **cached).stderr
