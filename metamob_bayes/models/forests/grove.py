@@ -26,7 +26,6 @@ STRATA = 16
 """More trials than this share strata inside the trees. Their own baselines and effects are out by then."""
 _DRAWS = 257
 _TREES_AT_ONCE, _PEOPLE_AT_ONCE = 64, 1024
-_STRUCTURE = Structure(GAUSSIAN, "stratified", False, False, False, False, False, 1, STRATA, MAX_LEAVES, 1)
 
 
 class Grove(NamedTuple):
@@ -163,7 +162,9 @@ class Ground:
         return Grown(run_replicates(one_tree, len(grown.held), "Leaves", workers=self.workers), grown.held)
 
     def _search(self, effect_only: bool) -> Search:
-        return Search(_STRUCTURE, "within-trial", effect_only, bucket(int(self.moderators.levels.max()), 4))
+        strata = bucket(int(self.stratum.max()) + 1, 4)
+        structure = Structure(GAUSSIAN, "stratified", False, False, False, False, False, 1, strata, MAX_LEAVES, 1)
+        return Search(structure, "within-trial", effect_only, bucket(int(self.moderators.levels.max()), 4))
 
     def _people(self, held: Mask) -> People:
         parts = self.stratum.astype(np.int32), (self.cell % 2).astype(np.int32), self.weight * ~held
