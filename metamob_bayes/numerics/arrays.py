@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from metamob_bayes.numerics.cpu_loops import as_one_kernel, compiling_for_cpu
+from metamob_bayes.numerics.cpu_loops import as_one_kernel, compiling_for_cpu, inside_kernel
 
 State = TypeVar("State")
 
@@ -37,14 +37,36 @@ def put(table: Array, index: Array, value: Array) -> Array:
 def sum_by(values: Array, group: Array, groups: int) -> Array:
     """The sum of the rows of `values` in each group."""
     totals = jnp.zeros((groups, *values.shape[1:]), values.dtype)
-    if compiling_for_cpu() and values.size > _WIDE * len(values):
-
-        def add(row: Array, totals: Array) -> Array:
-            index = take(group, row)
-            return put(totals, index, take(totals, index) + take(values, row))
-
-        return as_one_kernel(lambda: repeat(len(values), add, totals))
+    if compiling_for_cpu() and (values.size > _WIDE * len(values) or inside_kernel()):
+        return _combine_by(jnp.add, totals, lambda row: take(values, row), group)
     return totals.at[group].add(values, mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def add_by(totals: Array, columns: list[Array], group: Array) -> Array:
+    """`totals` [groups, columns], with each group's entries of the columns added.
+
+    On the CPU, XLA would work out stacked columns an entry at a time, with no vector instructions.
+    """
+    if not compiling_for_cpu():
+        return totals + sum_by(jnp.stack(columns, axis=1), group, len(totals))
+    return _combine_by(jnp.add, totals, lambda row: jnp.stack([take(one, row) for one in columns]), group)
+
+
+def max_by(values: Array, group: Array, groups: int) -> Array:
+    """The largest of the `values` in each group."""
+    if not compiling_for_cpu():
+        return jax.ops.segment_max(values, group, groups)
+    return _combine_by(jnp.maximum, jnp.full(groups, -jnp.inf), lambda row: take(values, row), group)
+
+
+def _combine_by(
+    combine: Callable[[Array, Array], Array], totals: Array, entry: Callable[[Array], Array], group: Array
+) -> Array:
+    def step(row: Array, totals: Array) -> Array:
+        index = take(group, row)
+        return put(totals, index, combine(take(totals, index), entry(row)))
+
+    return as_one_kernel(lambda: repeat(group.size, step, totals))
 
 
 def repeat(count: Array | int, step: Callable[[Array, State], State], state: State) -> State:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import TypeVar, cast
 
 import jax
-from jax import lax
+from jax import Array, lax
 from jax.core import eval_jaxpr
 from jax.experimental.xla_metadata import set_xla_metadata
 
@@ -31,6 +31,10 @@ def compiling_for_cpu() -> bool:
     return _for_cpu.get()
 
 
+def inside_kernel() -> bool:
+    return _in_kernel.get()
+
+
 def as_one_kernel(loop: Callable[[], Result]) -> Result:
     """Run a loop of scalar steps as one piece of machine code on the CPU.
 
@@ -45,8 +49,13 @@ def as_one_kernel(loop: Callable[[], Result]) -> Result:
         traced, shapes = jax.make_jaxpr(loop, return_shape=True)()
     finally:
         _in_kernel.reset(token)
-    # XLA moves a constant operand into the kernel, and then aborts on the parameter that it left unused.
-    operands = lax.optimization_barrier(traced.consts)
-    first, *rest = jax.jit(lambda *values: eval_jaxpr(traced.jaxpr, values))(*operands)
+
+    @jax.jit
+    def kernel(operands: list[Array]) -> tuple[list[Array], list[Array]]:
+        # XLA aborts on a parameter that it finds unused, so each is also returned.
+        return eval_jaxpr(traced.jaxpr, operands), lax.optimization_barrier(operands)
+
+    (first, *rest), operands = kernel(lax.optimization_barrier(traced.consts))
     first = set_xla_metadata(first, xla_cpu_small_call="true", inlineable="false")
-    return cast("Result", jax.tree.unflatten(jax.tree.structure(shapes), [first, *rest]))
+    results, _ = lax.optimization_barrier(([first, *rest], operands))
+    return cast("Result", jax.tree.unflatten(jax.tree.structure(shapes), results))

@@ -13,7 +13,7 @@ from metamob_bayes.engine.trees.gains import CutSums, effect_gap, ordered_gains,
 from metamob_bayes.engine.trees.inputs import TIE, Moderators, NodeLoss, Scores, Search
 from metamob_bayes.engine.trees.members import Members
 from metamob_bayes.engine.trees.node_fit import SETTLED, NodeParameters, fit_parts, scores_at
-from metamob_bayes.numerics.arrays import blank_like, choose, for_each, put, sum_by, take
+from metamob_bayes.numerics.arrays import blank_like, choose, for_each, max_by, put, sum_by, take
 
 MAX_REFITS = 24
 """If the objective is not quadratic, this many of the most promising cuts may be refitted exactly."""
@@ -89,7 +89,7 @@ def find_cuts(
         return partition_gains(search, sums, values, wanted & unordered)
 
     def largest(of_cuts: Callable[[Array, Array, Array], Array]) -> Array:
-        return jax.ops.segment_max(of_cuts(row_gain, row_threshold, node), node, nodes)
+        return max_by(of_cuts(row_gain, row_threshold, node), node, nodes)
 
     any_unordered, no_ceiling = (wanted & unordered).any(), jnp.full(nodes, jnp.inf)
     partitions = (no_ceiling, no_ceiling)

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 import jax.numpy as jnp
 from jax import Array, lax
 
-from metamob_bayes.numerics.arrays import put, repeat, sum_by, take
+from metamob_bayes.numerics.arrays import repeat, take
 from metamob_bayes.numerics.cpu_loops import as_one_kernel, compiling_for_cpu
 from metamob_bayes.numerics.ordered_scan import Groups, sorted_by_group
 
@@ -44,20 +44,3 @@ class Members(NamedTuple):
             return step(state, terms, jnp.arange(_BLOCK, dtype=jnp.int32) < end - first)
 
         return repeat(lax.div(end - start + (_BLOCK - 1), jnp.int32(_BLOCK)), visit, state)
-
-
-def add_by(totals: Array, columns: list[Array], group: Array) -> Array:
-    """`totals` [groups, columns], with each group's entries of the columns added.
-
-    On the CPU, XLA would work out stacked columns an entry at a time, with no vector instructions.
-    """
-    if not compiling_for_cpu():
-        return totals + sum_by(jnp.stack(columns, axis=1), group, len(totals))
-
-    def add(entry: Array, totals: Array) -> Array:
-        index = take(group, entry)
-        return put(
-            totals, index, take(totals, index) + jnp.stack([take(column, entry) for column in columns])
-        )
-
-    return as_one_kernel(lambda: repeat(group.size, add, totals))

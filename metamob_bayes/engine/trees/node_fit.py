@@ -10,8 +10,8 @@ from jax import Array, lax
 
 from metamob_bayes.engine.rows import People
 from metamob_bayes.engine.trees.inputs import NodeLoss, Scores, Search
-from metamob_bayes.engine.trees.members import Members, add_by
-from metamob_bayes.numerics.arrays import choose, for_each, put, ratio, take
+from metamob_bayes.engine.trees.members import Members
+from metamob_bayes.numerics.arrays import add_by, choose, for_each, put, ratio, take
 from metamob_bayes.numerics.derivatives import derivatives
 
 NEGLIGIBLE = 1e-9

@@ -163,7 +163,9 @@ class Ground:
 
     def _search(self, effect_only: bool) -> Search:
         strata = bucket(int(self.stratum.max()) + 1, 4)
-        structure = Structure(GAUSSIAN, "stratified", False, False, False, False, False, 1, strata, MAX_LEAVES, 1)
+        structure = Structure(
+            GAUSSIAN, "stratified", False, False, False, False, False, 1, strata, MAX_LEAVES, 1
+        )
         return Search(structure, "within-trial", effect_only, bucket(int(self.moderators.levels.max()), 4))
 
     def _people(self, held: Mask) -> People:
