@@ -141,7 +141,8 @@ def test_validation_repeats_the_forest(fitted):
     forest = fitted.refit(trees=4)
     assert mb.bootstrap(forest, replicates=3).performance.loc["r2", "optimism"] > 0
     assert (mb.leave_one_trial_out(forest).performance["benefit_slope"] > 0.5).all()
-    rule = mb.treatment_rule(forest, threshold=1, better="higher", folds=2, repeats=1, replicates=2)
+    rule = mb.treatment_rule(forest, 0.5, "higher", scale="standardized", folds=2, repeats=1, replicates=2)
+    assert list(rule.recommend()) == list(forest.predict_effect(forest.ipd, scale="standardized") > 0.5)
     assert "Treat if" in repr(rule)
 
 

@@ -147,6 +147,10 @@ class Forest(Displayed):
         return self._stands[0].model.ratio_name
 
     @property
+    def _effect_unit(self) -> float:
+        return float(np.mean([stand.model._effect_unit for stand in self._stands]))
+
+    @property
     def _extents(self) -> dict[str, Range]:
         """Of each numeric moderator, against which new people's values are checked."""
         ranges = np.array([stand.linear.ranges for stand in self._stands])
