@@ -20,13 +20,9 @@ from metamob_bayes.models.tree import Tree
 from metamob_bayes.numerics.batches import SHORT_TASKS, attempt_replicates, stream
 from metamob_bayes.numerics.cluster import on_cluster
 from metamob_bayes.workflows.screening.chain import ScreenedTree
-from metamob_bayes.workflows.validation.people import Target, plain_model
+from metamob_bayes.workflows.validation.people import People, Target, plain_model
 from metamob_bayes.workflows.validation.refitting import NOT_CONVERGED, refit_on
-from metamob_bayes.workflows.validation.replicates import (
-    MAX_REPLICATES,
-    Resampled,
-    counted,
-)
+from metamob_bayes.workflows.validation.replicates import MAX_REPLICATES, SHARES, changes_for, counted
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -123,9 +119,9 @@ def stability(
     require_number("replicates", replicates, 1, MAX_REPLICATES, whole=True)
     require_batch(seed, workers)
     require_choice("duplicates", duplicates, ("halved", "counted"))
-    source = Resampled(plain_model(tree, 0), Target.of(tree, None), duplicates)
-    # Not `source` itself, whose padded arrays need not travel to a cluster.
-    people, population, share, changes = source.people, source.population, source.share, source.changes
+    plain, share = plain_model(tree, 0), SHARES[duplicates]
+    people, changes = People.fitted(plain, Target.of(tree, None)), changes_for(plain, share)
+    population = people.population(plain._sample.codings)
 
     def regrow(index: int) -> _Regrown:
         drawn = population.resample(stream(int(seed), index)) * share

@@ -37,6 +37,16 @@ _BLOCK_ROWS, _GPU_BLOCK_ROWS = 2**15, 2**18
 _LARGEST_BLOCK = 128
 
 
+def changes_for(fit: Fitted, share: float) -> dict[str, Any]:
+    """The options that keep the analysis the same when a draw counts as `share` of a person."""
+    changes: dict[str, Any] = {}
+    if share < 1 and "min_size" in fit.options:
+        changes["min_size"] = max(fit.options["min_size"] * share, 2)
+        if hasattr(fit, "_specification"):
+            changes["quadrature"] = fit._specification.structure.nodes
+    return changes
+
+
 class Resampled:
     """A plain model, ready to be fitted to resamples of its people.
 
@@ -48,11 +58,7 @@ class Resampled:
         self.fit, self.people = fit, People.fitted(fit, target)
         self.population = self.people.population(fit._sample.codings)
         self.share = SHARES[duplicates]
-        self.changes: dict[str, Any] = {}
-        if self.share < 1 and "min_size" in fit.options:
-            self.changes["min_size"] = max(fit.options["min_size"] * self.share, 2)
-            if hasattr(fit, "_specification"):
-                self.changes["quadrature"] = fit._specification.structure.nodes
+        self.changes = changes_for(fit, self.share)
         # Without a fold, BIC's price follows how many people are left.
         reprices = duplicates == "avoided" and fit.options.get("method") in SELECTING
         is_lean = Shortcut.exists(fit, self.people) and not reprices
