@@ -185,7 +185,7 @@ def _design_flags(coded: CodedTable, roles: Roles, trials: pd.DataFrame, outcome
         finding = f"{roles.outcome!r} has the same value for everyone. Check how it was entered."
         yield from flag_trials("constant-outcome", roles.outcome, names, outcome.sd == 0, finding)
         return
-    events, column = trials["events"].to_numpy(), roles.event or roles.outcome
+    events, column = trials["events"].to_numpy(), roles.response
     finding = "so there is next to no information on the treatment effect."
     yield from flag_trials("no-events", column, names, observed & (events == 0), f"no events, {finding}")
     if coded.outcome.family == "binomial":

@@ -110,7 +110,7 @@ class IPD:
         trials = len(self._coded.trial.levels)
         details = [self.family]
         if self.event_label is not None:
-            details.append(f"event: {roles.event or roles.outcome} = {self.event_label}")
+            details.append(f"event: {roles.response} = {self.event_label}")
         if self.period_ends:
             details.append(f"periods: {len(self.period_ends)}")
         lines = {

@@ -39,6 +39,11 @@ class Roles:
                     "Give each role its own column."
                 )
 
+    @property
+    def response(self) -> str:
+        """The column that results are of: the outcome or, for survival, the events."""
+        return self.event or self.outcome
+
     def by_column(self) -> dict[str, str]:
         """The role of each column that has one."""
         return {name: role for role, name in vars(self).items() if name is not None}

@@ -54,7 +54,7 @@ def forest_summary(forest: Forest) -> str:
         )
     return paragraphs(
         wrapped(
-            f"Model-based forest of {roles.event or roles.outcome}",
+            f"Model-based forest of {roles.response}",
             f"Effects compare {roles.treatment} = {arms.treated} with the control, {arms.control}.",
             f"{count(forest.n)} people in {plural(len(forest._sample.trials.levels), 'trial')} ({roles.trial}). "
             f"{count(forest.trees)} trees of the outcome and as many of the effect"

@@ -155,7 +155,7 @@ def stability_summary(result: Stability) -> str:
     )
     return paragraphs(
         wrapped(
-            f"Stability of the tree of {tree.ipd.roles.event or tree.ipd.roles.outcome}, "
+            f"Stability of the tree of {tree.ipd.roles.response}, "
             f"in {plural(result.replicates, 'resample')} within trial and arm",
             f"Number of subgroups (now {len(subgroups)}): "
             + some([f"{size} in {percent(share)}" for size, share in result.sizes.items()])

@@ -55,7 +55,7 @@ def effect_cells(fit: Model, effects: pd.DataFrame) -> tuple[list[str], list[lis
 def heading(fit: Model, title: str) -> list[str]:
     roles, arms, left_out = fit.ipd.roles, fit.ipd.arms, fit.left_out
     lines = [
-        f"{title} of {roles.outcome}",
+        f"{title} of {roles.response}",
         "Fitted blind to the arm."
         if isinstance(fit, FirstStage)
         else f"Effects compare {roles.treatment} = {arms.treated} with the control, {arms.control}.",
@@ -95,7 +95,7 @@ def _scale_lines(fit: Model) -> list[str]:
     if fit.ipd.family == "poisson":
         subject = f"Rates are {f'per unit of {roles.exposure}' if roles.exposure else 'per person'}"
     else:
-        subject = f"Risks are of {roles.event or roles.outcome} = {fit.ipd.event_label}"
+        subject = f"Risks are of {roles.response} = {fit.ipd.event_label}"
         subject += "" if fit.horizon is None else f" by time {fit.horizon:g}"
     arms = "" if isinstance(fit, FirstStage) else ", without -> with treatment"
     return [f"{subject}{arms}. Coefficients and tau are log {fit.ratio_name}s."]

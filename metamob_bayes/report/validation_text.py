@@ -169,7 +169,7 @@ def treatment_rule_summary(rule: TreatmentRule) -> str:
 
 def outcome_name(result: Result) -> str:
     ipd = result.fit.ipd
-    name = ipd.roles.event or ipd.roles.outcome
+    name = ipd.roles.response
     if result._target.kind == "binary":
         return f"risk of {name} = {ipd.event_label}" + (
             "" if result.horizon is None else f" by time {result.horizon:g}"

@@ -33,7 +33,7 @@ def scale_of(fit: Any) -> str:
 def outcome_of(fit: Any) -> str:
     ipd = model_of(fit).ipd
     level = "" if ipd.family not in ("binomial", "survival") else f" = {ipd.event_label}"
-    return f"{ipd.roles.event or ipd.roles.outcome}{level}"
+    return f"{ipd.roles.response}{level}"
 
 
 def arms_of(fit: Any) -> str:

@@ -36,6 +36,7 @@ def test_stratified_baselines_equal_a_glm_of_person_periods(shortest):
     np.testing.assert_allclose(fit.coefficients["se"], se[:2], rtol=1e-3)
     assert fit.loglik == pytest.approx(loglik, abs=1e-4)
     assert fit.n == len(frame)
+    assert str(fit).splitlines()[0].endswith(" of event")
     assert (fit.trials[["n_control", "n_treated"]] == 100).all(axis=None)
 
 

@@ -61,7 +61,7 @@ def partial_dependence(
         pd.Index(labels, name=moderator),
         ["effect", "control", "treated"],
     )
-    return PartialDependence(coding, roles.event or roles.outcome, stands[0].model.ratio_name, table)
+    return PartialDependence(coding, roles.response, stands[0].model.ratio_name, table)
 
 
 def _grid(sample: Sample, name: str, points: int) -> Floats:

@@ -61,7 +61,7 @@ class Words:
         if not self.is_risk:
             return f"the rate of {roles.outcome}" if self.ipd.family == "poisson" else roles.outcome
         label = "" if self.ipd.event_label in ("1", "True") else f" = {self.ipd.event_label}"
-        return f"the risk of {roles.event or roles.outcome}{label}"
+        return f"the risk of {roles.response}{label}"
 
     @property
     def measure(self) -> str:

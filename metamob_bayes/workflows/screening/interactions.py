@@ -103,7 +103,7 @@ def moderators(
     result, roles = Interactions(table), ipd.roles
     result._details = Details(
         list(table.columns),
-        roles.event or roles.outcome,
+        roles.response,
         ratio_name_of(family, roles.event is not None),
         tuple(adjust),
         len(samples) * isinstance(ipd, Imputations),

@@ -60,7 +60,7 @@ def new_people(fit: Fitted, table: CodedTable, roles: Roles, target: Target) -> 
 def _checked(own: IPD, new: IPD, target: Target) -> tuple[CodedTable, Roles]:
     require_comparable(own, new)
     if own.event_label is not None and positions([own.event_label], [str(new.event_label)]) != [0]:
-        column = new._coded.frame[new.roles.event or new.roles.outcome]
+        column = new._coded.frame[new.roles.response]
         if any(position == 0 for position in positions(cells_of(column).values, [own.event_label])):
             raise InputError(
                 f"The new data's event is {new.event_label!r}, and the model's is {own.event_label!r}. "
@@ -86,7 +86,7 @@ def _coded_like(own: IPD, frame: pd.DataFrame, target: Target) -> tuple[CodedTab
         )
     arms = match_labels(column_of(frame, roles.treatment), (own.arms.control, *own.arms.treated_labels))
     if own.event_label is not None:
-        _require_same_labels(own, column_of(frame, roles.event or roles.outcome))
+        _require_same_labels(own, column_of(frame, roles.response))
     outcome = learn_outcome(frame, roles, own.family, own.event_label, own.period_ends or None)
     _require_horizon(outcome.period_ends, target)
     treated = np.minimum(arms.as_floats(), 1.0)

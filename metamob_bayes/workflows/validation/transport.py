@@ -126,7 +126,7 @@ def observed_people(fit: Fitted, target: Target) -> People:
     ipd = fit.ipd
     if fit.imputations._holes_inferred and ipd.family != "gaussian" and not scorable(ipd._coded).all():
         raise InputError(
-            f"Only observed outcomes can be scored, but an imputed {ipd.roles.event or ipd.roles.outcome!r} that "
+            f"Only observed outcomes can be scored, but an imputed {ipd.roles.response!r} that "
             "is the same in every imputation cannot be told from one. Give from_frames the table with its "
             "holes as incomplete=, or from_long the rows of imputation 0."
         )
