@@ -2,20 +2,8 @@
 
 from typing import Any
 
-from metamob_bayes.errors import InputError
 from metamob_bayes.models.posterior.result import Posterior
 from metamob_bayes.models.result import Model
-from metamob_bayes.models.risk import FirstStage
-
-
-def require_fit(function: str, fit: object) -> None:
-    if isinstance(fit, FirstStage):
-        raise InputError(f"A first stage is blind to the arms. Give {function} its risk model.")
-    if not isinstance(fit, Model):
-        hint = " Instead, pass its .fit." * isinstance(getattr(fit, "fit", None), Model)
-        raise InputError(
-            f"{function} needs a fitted model or tree, not a value of type {type(fit).__name__}.{hint}"
-        )
 
 
 def model_of(fit: Any) -> Model:

@@ -13,6 +13,7 @@ from metamob_bayes.data.columns import Floats
 from metamob_bayes.display import Displayed
 from metamob_bayes.errors import InputError
 from metamob_bayes.models.completed import first_sample, table_of
+from metamob_bayes.models.fit_check import require_fit
 from metamob_bayes.models.fitting import fit_sample
 from metamob_bayes.models.metamob import specify_tree
 from metamob_bayes.models.pooled_fits import fit_imputations
@@ -58,10 +59,7 @@ def reestimate(tree: Tree, new: IPD | Imputations) -> Reestimate:
 
     The search cannot have biased these estimates. With one trial, the random terms are left out.
     """
-    if not isinstance(tree, Tree):
-        raise InputError(
-            f"reestimate takes the result of metamob, not a value of type {type(tree).__name__}."
-        )
+    require_fit("reestimate", tree, Tree)
     codings = {coding.name: coding for coding in tree._split_codings}
     sample, ipd = first_sample(new, tree.options["adjust"], list(codings)), table_of(new)
     _require_alike(tree.ipd, ipd)

@@ -115,6 +115,12 @@ def test_a_loaded_model_is_validated_on_new_data(kind):
     assert "External validation" in repr(result)
 
 
+@pytest.mark.parametrize("function", [mb.bootstrap, mb.posterior, mb.stability])
+def test_a_posterior_in_place_of_a_fit_is_told_the_way_out(function):
+    with pytest.raises(mb.InputError, match=r"pass its \.fit"):
+        function(fixture("posterior-tree"))
+
+
 def test_a_loaded_model_is_frozen():
     tree = mb.load(TREE)
     splits = tree.splits

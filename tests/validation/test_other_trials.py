@@ -154,7 +154,7 @@ def test_new_data_that_mean_something_else_are_refused():
         mb.performance(
             mb.mixed_model(event_ipd(events), ["x"], **COMMON_ML), event_ipd(events, event_value=0)
         )
-    with pytest.raises(mb.InputError, match="Expected a fitted model"):
+    with pytest.raises(mb.InputError, match="needs a fitted model"):
         mb.performance(ipd_of(frame))
 
 

@@ -4,12 +4,12 @@ import dataclasses
 
 from metamob_bayes.errors import InputError
 from metamob_bayes.models.arguments import require_choice, require_number
+from metamob_bayes.models.fit_check import require_fit
 from metamob_bayes.models.posterior.chains import Settings
 from metamob_bayes.models.posterior.mixing import mixed_posterior
 from metamob_bayes.models.posterior.result import Posterior
 from metamob_bayes.models.posterior.run import design_of, run_posterior
 from metamob_bayes.models.result import Model
-from metamob_bayes.models.risk import FirstStage
 from metamob_bayes.models.specification import resolve_prior
 from metamob_bayes.models.tree import Tree
 from metamob_bayes.numerics.batches import without_blas_threads
@@ -51,11 +51,7 @@ def posterior(
         target_accept: Of NUTS. By default 0.9, which is raised if any transition diverges.
         device: "cpu" or "gpu". By default, the fit's.
     """
-    if not isinstance(fit, Model) or isinstance(fit, FirstStage):
-        raise InputError(
-            f"posterior takes a fitted model, not a value of type {type(fit).__name__}. "
-            "Pass the result of mixed_model, effect_model, risk_model or metamob."
-        )
+    require_fit("posterior", fit)
     require_choice("method", method, ("nuts", "variational"))
     require_number("chains", chains, 1, 1000, whole=True)
     require_number("draws", draws, 20, whole=True)

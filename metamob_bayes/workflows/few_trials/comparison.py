@@ -10,9 +10,10 @@ import pandas as pd
 
 from metamob_bayes.data.columns import listing
 from metamob_bayes.errors import InputError
+from metamob_bayes.models.fit_check import require_fit
 from metamob_bayes.models.result import Model
 from metamob_bayes.models.tree import Tree
-from metamob_bayes.workflows.fits import arms_of, model_of, outcome_of, prior_of, require_fit, scale_of
+from metamob_bayes.workflows.fits import arms_of, model_of, outcome_of, prior_of, scale_of
 from metamob_bayes.workflows.tabled import Tabled
 
 EVERYONE = "everyone"

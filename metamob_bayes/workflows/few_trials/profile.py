@@ -12,6 +12,7 @@ from metamob_bayes.data.columns import Floats
 from metamob_bayes.engine.trials.profile import Holding, profile_point
 from metamob_bayes.errors import FitError, InputError
 from metamob_bayes.models.arguments import require_choice, require_number
+from metamob_bayes.models.fit_check import require_fit
 from metamob_bayes.models.result import Model
 from metamob_bayes.numerics.batches import run_replicates
 from metamob_bayes.numerics.compilation import run
@@ -19,7 +20,6 @@ from metamob_bayes.numerics.status import Status
 from metamob_bayes.priors import Separate
 from metamob_bayes.priors.covariance import CovariancePrior
 from metamob_bayes.workflows.few_trials.settled import settle
-from metamob_bayes.workflows.fits import require_fit
 from metamob_bayes.workflows.tabled import Tabled
 from metamob_bayes.workflows.validation.people import plain_model, plain_models
 

@@ -7,13 +7,13 @@ from typing import Any
 
 from metamob_bayes.errors import InputError, MetamobError
 from metamob_bayes.families import LOGIT
+from metamob_bayes.models.fit_check import require_fit
 from metamob_bayes.models.result import Model
 from metamob_bayes.models.selection import SELECTING
 from metamob_bayes.numerics.batches import run_replicates
 from metamob_bayes.priors import HalfCauchy, HalfNormal, Prior, Separate, load
 from metamob_bayes.priors.spread import SpreadPrior
 from metamob_bayes.workflows.few_trials.comparison import Comparison, differences, side_by_side
-from metamob_bayes.workflows.fits import require_fit
 
 AS_FITTED, REML = "as fitted", "reml"
 Priors = Mapping[str, Prior | str] | Iterable[Prior | str] | Prior | str

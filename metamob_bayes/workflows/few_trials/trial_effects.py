@@ -11,6 +11,7 @@ import pandas as pd
 from metamob_bayes.data.columns import Floats
 from metamob_bayes.engine.trials.effects import Effects, Targets, one_stage, two_stage
 from metamob_bayes.families import GAUSSIAN
+from metamob_bayes.models.fit_check import require_fit
 from metamob_bayes.models.inference import between_trial_df, residual_df, t_quantiles
 from metamob_bayes.models.result import ZERO_TAU, Model, as_count
 from metamob_bayes.models.rubin import combine
@@ -23,7 +24,6 @@ from metamob_bayes.numerics.status import Status
 from metamob_bayes.priors.covariance import EFFECT
 from metamob_bayes.workflows.few_trials.own_effects import own_effects
 from metamob_bayes.workflows.few_trials.settled import places, settle
-from metamob_bayes.workflows.fits import require_fit
 from metamob_bayes.workflows.tabled import Tabled
 from metamob_bayes.workflows.validation.people import plain_model, plain_models
 

@@ -12,9 +12,10 @@ from metamob_bayes.data import IPD, Coding, Imputations, Sample
 from metamob_bayes.data.columns import Floats
 from metamob_bayes.display import Displayed
 from metamob_bayes.engine.validation.outcomes import Indices, total_by
-from metamob_bayes.errors import FitError, InputError
+from metamob_bayes.errors import FitError
 from metamob_bayes.models.arguments import require_batch, require_choice, require_number
 from metamob_bayes.models.completed import completed_sample
+from metamob_bayes.models.fit_check import require_fit
 from metamob_bayes.models.nodes import Node
 from metamob_bayes.models.tree import Tree
 from metamob_bayes.numerics.batches import SHORT_TASKS, attempt_replicates, stream
@@ -112,10 +113,7 @@ def stability(
         workers: Threads. By default, one for each core.
         client: A Dask client, whose cluster then gets the data and does the work.
     """
-    if not isinstance(tree, Tree):
-        raise InputError(
-            f"stability needs a tree, not a value of type {type(tree).__name__}. Grow one with metamob."
-        )
+    require_fit("stability", tree, Tree)
     require_number("replicates", replicates, 1, MAX_REPLICATES, whole=True)
     require_batch(seed, workers)
     require_choice("duplicates", duplicates, ("halved", "counted"))

@@ -15,9 +15,10 @@ from metamob_bayes.data.columns import Floats
 from metamob_bayes.data.labels import cells_of, label_of, positions
 from metamob_bayes.engine.validation.outcomes import Forecast, Indices, Outcomes
 from metamob_bayes.engine.validation.resampling import Population
-from metamob_bayes.errors import InputError
 from metamob_bayes.models.arguments import require_period_end
-from metamob_bayes.models.risk import FirstStage
+from metamob_bayes.models.fit_check import require_fit
+from metamob_bayes.models.forests.result import Forest
+from metamob_bayes.models.result import Model
 
 Fitted = Any
 """A fitted model of any kind. The package's docstring lists what it must offer."""
@@ -33,13 +34,7 @@ class Target:
 
     @staticmethod
     def of(fit: Fitted, time: float | None) -> "Target":
-        if isinstance(fit, FirstStage):
-            raise InputError("The first stage is part of its risk model. Validate that model.")
-        if not all(hasattr(fit, name) for name in ("refit", "predict", "predict_effect")):
-            raise InputError(
-                f"Expected a fitted model, not a value of type {type(fit).__name__}. Fit one first, with "
-                "effect_model, risk_model, mixed_model or metamob."
-            )
+        require_fit("Validation", fit, Model | Forest)
         if time is not None:
             require_period_end(time, fit.ipd.period_ends)
         own = fit.options.get("node_model")
