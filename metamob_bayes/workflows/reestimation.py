@@ -120,7 +120,3 @@ def _require_alike(old: IPD, new: IPD) -> None:
             "If they are the same measure, give them the same name."
         )
     require_comparable(old, new)
-    if old.event_label != new.event_label:
-        raise InputError(
-            f"The new data's event is {new.event_label!r}, and the tree's is {old.event_label!r}. Recode it to match."
-        )

@@ -146,3 +146,5 @@ def test_reestimation_is_the_model_with_the_subgroups_given():
         mb.reestimate(tree, ipd_of(new, outcome="z"))
     with pytest.raises(mb.InputError, match="turn every effect round"):
         mb.reestimate(tree, ipd_of(new, control=1))
+    with pytest.raises(mb.InputError, match="the model's offset=None"):
+        mb.reestimate(tree, ipd_of(new, offset="z"))

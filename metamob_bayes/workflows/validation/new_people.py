@@ -59,17 +59,6 @@ def new_people(fit: Fitted, table: CodedTable, roles: Roles, target: Target) -> 
 
 def _checked(own: IPD, new: IPD, target: Target) -> tuple[CodedTable, Roles]:
     require_comparable(own, new)
-    if own.event_label is not None and positions([own.event_label], [str(new.event_label)]) != [0]:
-        column = new._coded.frame[new.roles.response]
-        if any(position == 0 for position in positions(cells_of(column).values, [own.event_label])):
-            raise InputError(
-                f"The new data's event is {new.event_label!r}, and the model's is {own.event_label!r}. "
-                f"Make the new IPD with event_value={own.event_label!r}."
-            )
-    if (new.roles.offset, new.roles.exposure) != (own.roles.offset, own.roles.exposure):
-        raise InputError(
-            f"Make the new IPD with the model's offset={own.roles.offset!r} and exposure={own.roles.exposure!r}."
-        )
     _require_horizon(new.period_ends, target)
     return new._coded, new.roles
 
