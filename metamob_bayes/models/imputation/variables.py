@@ -10,9 +10,9 @@ from metamob_bayes.data import IPD
 from metamob_bayes.data.coded import CodedTable
 from metamob_bayes.data.coding import learn_coding
 from metamob_bayes.data.columns import Codes, Floats, Mask, column_of, refuse_cells
-from metamob_bayes.data.sample import rows_without_design
 from metamob_bayes.data.summaries import spread_by_trial
 from metamob_bayes.errors import InputError
+from metamob_bayes.models.eligibility import randomized
 
 _MOST_ORDERED_LABELS = 5
 """An ordered column with more is treated as a score."""
@@ -55,9 +55,7 @@ class People:
 
 def people_of(ipd: IPD) -> People:
     coded = ipd._coded
-    usable = np.ones(len(coded.weight), bool)
-    for rows in rows_without_design(coded, ipd.roles).values():
-        usable &= ~rows
+    usable = randomized(coded)
     if len(np.unique(coded.treated[usable])) < 2:
         raise InputError(
             f"The rows that have a trial, and a weight and offset if any, do not cover both arms of "
