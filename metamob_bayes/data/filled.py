@@ -50,6 +50,4 @@ def outcome_arrays(outcome: Outcome) -> dict[str, Floats]:
 def with_cells(ipd: IPD, columns: Mapping[str, pd.Series], outcome: Outcome) -> IPD:
     """The same people, roles and arms, with other values. `columns` must be the whole table."""
     frame = pd.DataFrame(dict(columns), index=ipd._coded.frame.index, copy=False)
-    changed = object.__new__(IPD)
-    vars(changed).update(vars(ipd), _coded=replace(ipd._coded, frame=frame, outcome=outcome))
-    return changed
+    return ipd._recoded(replace(ipd._coded, frame=frame, outcome=outcome))

@@ -105,6 +105,12 @@ class IPD:
             coded = replace(coded, frame=pd.DataFrame({name: column_of(coded.frame, name) for name in names}))
         return audit_table(coded, self.roles, self.arms)
 
+    def _recoded(self, coded: CodedTable, roles: Roles | None = None) -> IPD:
+        """The same arms, with a table that needs no checks."""
+        changed = object.__new__(IPD)
+        vars(changed).update(roles=roles or self.roles, arms=self.arms, _coded=coded)
+        return changed
+
     def __repr__(self) -> str:
         roles, (rows, columns) = self.roles, self._coded.frame.shape
         trials = len(self._coded.trial.levels)

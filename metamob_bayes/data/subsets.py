@@ -3,12 +3,14 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from metamob_bayes.data.coded import CodedTable
 from metamob_bayes.data.columns import Floats
 from metamob_bayes.data.filled import outcome_arrays
 from metamob_bayes.data.ipd import IPD
 from metamob_bayes.data.labels import MISSING, Labels
+from metamob_bayes.data.roles import Roles
 
 
 def reweighted(ipd: IPD, weight: Floats) -> IPD:
@@ -17,10 +19,7 @@ def reweighted(ipd: IPD, weight: Floats) -> IPD:
     rows = np.flatnonzero((weight > 0) & (coded.trial.codes != MISSING))
     frame = coded.frame.iloc[rows]
     if roles.weights is not None or (weight[rows] != 1).any():
-        name = "copies"
-        while name in frame.columns:
-            name += "_"
-        frame, roles = frame.assign(**{name: weight[rows]}), replace(roles, weights=name)
+        frame, roles = _with_weights(frame, roles, weight[rows])
     present, trial = np.unique(coded.trial.codes[rows], return_inverse=True)
     outcome: dict[str, Floats] = {
         name: values[rows] for name, values in outcome_arrays(coded.outcome).items()
@@ -33,6 +32,17 @@ def reweighted(ipd: IPD, weight: Floats) -> IPD:
         weight[rows],
         {name: term[rows] for name, term in coded.offset_terms.items()},
     )
-    result = object.__new__(IPD)
-    vars(result).update(vars(ipd), roles=roles, _coded=subset)
-    return result
+    return ipd._recoded(subset, roles)
+
+
+def weighted(ipd: IPD, weight: Floats) -> IPD:
+    """As `reweighted`, but the rows with no weight stay."""
+    frame, roles = _with_weights(ipd._coded.frame, ipd.roles, weight)
+    return ipd._recoded(replace(ipd._coded, frame=frame, weight=weight), roles)
+
+
+def _with_weights(frame: pd.DataFrame, roles: Roles, weight: Floats) -> tuple[pd.DataFrame, Roles]:
+    name = "copies"
+    while name in frame.columns:
+        name += "_"
+    return frame.assign(**{name: weight}), replace(roles, weights=name)

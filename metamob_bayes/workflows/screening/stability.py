@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from metamob_bayes.data import IPD, Coding, Imputations, Sample
+from metamob_bayes.data import Coding, Imputations, Sample
 from metamob_bayes.data.columns import Floats
+from metamob_bayes.data.subsets import weighted
 from metamob_bayes.display import Displayed
 from metamob_bayes.engine.validation.outcomes import Indices, total_by
 from metamob_bayes.errors import FitError
@@ -159,13 +160,7 @@ def stability(
 
 def _weighted(imputations: Imputations, weight: Floats) -> Imputations:
     """The same imputed values. Rows that were not drawn stay, with no weight, since the holes are numbered."""
-    old, name = imputations.incomplete, "copies"
-    while name in old._coded.frame.columns:
-        name += "_"
-    coded = dataclasses.replace(old._coded, frame=old._coded.frame.assign(**{name: weight}), weight=weight)
-    ipd = object.__new__(IPD)
-    vars(ipd).update(vars(old), roles=dataclasses.replace(old.roles, weights=name), _coded=coded)
-    return dataclasses.replace(imputations, incomplete=ipd)
+    return dataclasses.replace(imputations, incomplete=weighted(imputations.incomplete, weight))
 
 
 def _shape(root: Node) -> list[str | None]:
