@@ -40,6 +40,15 @@ def choose_family(ipd: IPD, link: str | None, node_model: NodeModel | None) -> N
     return node_model
 
 
+def check_residual(residual: str, family: NodeModel, outcome: str) -> None:
+    require_choice("residual", residual, ("common", "by-trial"))
+    if residual == "by-trial" and family is not GAUSSIAN:
+        raise InputError(
+            f"residual='by-trial' is for continuous outcomes, and {outcome!r} is fitted as {family.name}. "
+            "Leave it out."
+        )
+
+
 def check_node_model(model: NodeModel, sample: Sample, column: str) -> None:
     """Try a user's functions once, so that a mistake is named here and not deep in the compiled loop."""
     with jax.enable_x64(True):

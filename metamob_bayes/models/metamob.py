@@ -131,7 +131,7 @@ def check_tree_options(options: Mapping[str, Any]) -> str:
     require_choice("model", model, MODELS)
     test = options["test"] or ("classic" if model == "mob" else "within-trial")
     require_choice("test", test, ("within-trial", "classic"))
-    require_choice("split_on", options["split_on"], ("any", "effect"))
+    check_growth_options(options)
     require_choice("heterogeneity", options["heterogeneity"], ("shared", "by-subgroup"))
     if options["heterogeneity"] == "by-subgroup" and model == "mob":
         raise InputError(
@@ -140,11 +140,7 @@ def check_tree_options(options: Mapping[str, Any]) -> str:
     if options["prune"] is not None:
         require_choice("prune", options["prune"], ("aic", "bic"))
     require_choice("intervals", options["intervals"], ("search-adjusted", "plain"))
-    require_number("alpha", options["alpha"], 0, 1)
-    require_number("min_size", options["min_size"], 2)
     require_number("screened_out", options["screened_out"], 0, whole=True)
-    if options["max_depth"] is not None:
-        require_number("max_depth", options["max_depth"], 0, whole=True)
     if options["tuning"] == BY_TRIALS:
         raise InputError(
             f"tuning={BY_TRIALS!r} is not for trees, whose subgroups saw every trial. Use 'bic' or 'aic'."
@@ -152,6 +148,14 @@ def check_tree_options(options: Mapping[str, Any]) -> str:
     if not options["moderators"]:
         raise InputError("A tree needs columns to split on. Name at least one with moderators=.")
     return test
+
+
+def check_growth_options(options: Mapping[str, Any]) -> None:
+    require_choice("split_on", options["split_on"], ("any", "effect"))
+    require_number("alpha", options["alpha"], 0, 1)
+    require_number("min_size", options["min_size"], 2)
+    if options["max_depth"] is not None:
+        require_number("max_depth", options["max_depth"], 0, whole=True)
 
 
 def specify_tree(

@@ -17,6 +17,7 @@ from metamob_bayes.models.completed import Data, live_periods, table_of
 from metamob_bayes.models.design import Design
 from metamob_bayes.models.likelihood_choice import (
     check_node_model,
+    check_residual,
     choose_family,
     choose_nodes,
     events_by_trial,
@@ -82,15 +83,10 @@ def specify(
     ipd = table_of(data)
     method, by_trial = options["method"], options["residual"] == "by-trial"
     require_choice("method", method, METHODS)
-    require_choice("residual", options["residual"], ("common", "by-trial"))
     if options["correlated"] not in (True, False):
         raise InputError(f"correlated={options['correlated']!r} must be True or False.")
     family = choose_family(ipd, options["link"], options["node_model"])
-    if by_trial and family is not GAUSSIAN:
-        raise InputError(
-            f"residual='by-trial' is for continuous outcomes, and {ipd.roles.outcome!r} is fitted as "
-            f"{family.name}. Leave it out."
-        )
+    check_residual(options["residual"], family, ipd.roles.outcome)
     if not isinstance(family, Family):
         check_node_model(family, sample, ipd.roles.outcome)
         if method == "pql":

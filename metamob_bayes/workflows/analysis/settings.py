@@ -13,10 +13,12 @@ from metamob_bayes.data.columns import as_names, column_of
 from metamob_bayes.errors import InputError
 from metamob_bayes.models.arguments import benefit_sign, require_choice, require_number, require_threshold
 from metamob_bayes.models.eligibility import randomized, scorable, trials_with_both_arms
-from metamob_bayes.models.likelihood_choice import choose_family
+from metamob_bayes.models.likelihood_choice import check_residual, choose_family
+from metamob_bayes.models.metamob import check_growth_options
+from metamob_bayes.models.selection import SELECTING
+from metamob_bayes.models.specification import METHODS
 
 OPTIONAL_STEPS = ("screen", "tree", "models", "posterior", "validation", "rule")
-METHODS = ("lasso", "boosting", "mpl", "reml", "ml", "pql")
 LARGE = 10_000
 """Rows, from which fewer imputations and folds give the same precision."""
 PEOPLE_A_TERM = 10
@@ -49,17 +51,12 @@ class Settings:
             raise InputError("No covariate was named. Give the baseline columns with covariates=.")
         if self.imputations is not None:
             require_number("imputations", self.imputations, 2, 1000, whole=True)
-        if self.max_depth is not None:
-            require_number("max_depth", self.max_depth, 0, whole=True)
         if self.replicates is not None:
             require_number("replicates", self.replicates, 2, 10_000, whole=True)
         if self.method is not None:
             require_choice("method", self.method, METHODS)
-        require_number("alpha", self.alpha, 0, 1)
-        require_number("min_size", self.min_size, 2)
+        check_growth_options(vars(self))
         require_number("seed", self.seed, 0, whole=True)
-        require_choice("split_on", self.split_on, ("effect", "any"))
-        require_choice("residual", self.residual, ("common", "by-trial"))
         for step in self.skip:
             require_choice("skip", step, OPTIONAL_STEPS)
         if not isinstance(self.prior, priors.Prior | None):
@@ -164,13 +161,11 @@ def make_plan(ipd: IPD, settings: Settings) -> Plan:
 
 
 def _check_against_outcome(ipd: IPD, settings: Settings) -> None:
-    choose_family(ipd, settings.link, None)
+    check_residual(settings.residual, choose_family(ipd, settings.link, None), ipd.roles.outcome)
     check_direction(settings.better, settings.threshold, ipd.family)
     is_risk = ipd.family in ("binomial", "survival")
     require_threshold(settings.threshold or 0, "difference", is_risk=is_risk, fixed_scale=True)
-    if settings.residual == "by-trial" and ipd.family != "gaussian":
-        raise InputError("residual='by-trial' is for a continuous outcome. Leave it out.")
-    if settings.residual == "by-trial" and settings.method in ("lasso", "boosting"):
+    if settings.residual == "by-trial" and settings.method in SELECTING:
         raise InputError(
             f"residual='by-trial' does not go with method={settings.method!r}. Add method='mpl'."
         )

@@ -13,6 +13,7 @@ from metamob_bayes.models.candidates import candidate_names
 from metamob_bayes.models.forests.forest import forest
 from metamob_bayes.models.forests.result import Forest
 from metamob_bayes.models.metamob import metamob
+from metamob_bayes.models.selection import SELECTING
 from metamob_bayes.models.tree import Tree
 from metamob_bayes.workflows.screening.interaction_table import Interactions
 from metamob_bayes.workflows.screening.interactions import moderators
@@ -145,7 +146,7 @@ def screened_tree(
         alpha=screen_alpha,
         trees=trees,
         seed=seed,
-        adjust=() if options["method"] in ("lasso", "boosting") else options["adjust"],
+        adjust=() if options["method"] in SELECTING else options["adjust"],
         link=options["link"],
         workers=workers,
     )
