@@ -34,7 +34,7 @@ def absolute_effects(
     uncorrelated with the effect, and that risk's own error is added in quadrature.
     """
     subgroups = len(predictor.effects)
-    cases = Cases(place, sample.values, sample.offset, sample.trial.astype(np.intp))
+    cases = Cases.of(sample, place)
     control, effect = (
         predictor.control(cases)[:, :periods],
         predictor.effect(cases) - predictor.trial_effects[place, sample.trial],

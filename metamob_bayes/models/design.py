@@ -45,6 +45,11 @@ class Design:
         return self.main_names + [f"treatment:{name}" for term in self.moderators for name in term.names]
 
     @property
+    def codings(self) -> tuple[Coding, ...]:
+        """Of the data's columns that any term needs."""
+        return codings_of((*self.main, *self.moderators))
+
+    @property
     def sizes(self) -> list[int]:
         """The number of columns of each term."""
         return [len(term.names) for term in (*self.main, *self.moderators)]

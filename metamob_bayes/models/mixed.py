@@ -14,7 +14,7 @@ from metamob_bayes.families import NodeModel
 from metamob_bayes.models.arguments import require_choice
 from metamob_bayes.models.completed import Data, first_sample, observed_part
 from metamob_bayes.models.design import Design, Score
-from metamob_bayes.models.fitting import Fitted, fit_sample
+from metamob_bayes.models.fitting import fit_sample
 from metamob_bayes.models.pooled_fits import fit_imputations
 from metamob_bayes.models.result import Model, as_count
 from metamob_bayes.models.specification import Baseline, specify
@@ -90,9 +90,8 @@ class MixedModel(Model):
             )
         positions, rows = self._term_positions(self._leading_terms)
         names = [name for name in rows if name != "intercept"] if terms is None else as_names(terms)
-        members = self._pool.members if self._pool else [Fitted(self._specification, self._estimates)]
         tested = positions[rows_of_terms(names, list(rows), self._specification.design)]
-        return pd.Series(wald_test(members, tested), dtype=float)
+        return pd.Series(wald_test(self._members, tested), dtype=float)
 
     @property
     def r_squared(self) -> "pd.Series[float]":

@@ -15,7 +15,6 @@ from metamob_bayes.data.columns import Floats, Mask, refuse_cells, unknown_colum
 from metamob_bayes.errors import InputError
 from metamob_bayes.models.arguments import require_choice
 from metamob_bayes.models.completed import completed_sample, completed_samples
-from metamob_bayes.models.design import codings_of
 from metamob_bayes.models.extremes import Extent, warn_of_extremes
 from metamob_bayes.models.filling import DRAWS, CovariateModel, learn_covariates
 from metamob_bayes.models.fitting import Fitted
@@ -138,7 +137,7 @@ class OfPeople:
     ) -> Iterator[tuple[float, pd.DataFrame]]:
         """Versions of `frame` with its covariates filled in, which plain models take. The weights add up to 1."""
         design = self._specification.design
-        cases = self._cases(frame, codings_of((*design.main, *design.moderators)), np.zeros(0), target)
+        cases = self._cases(frame, design.codings, np.zeros(0), target)
         lacking = self._lacking(cases, len(frame))
         if not lacking.any():
             yield 1.0, frame

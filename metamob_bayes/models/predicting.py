@@ -143,9 +143,7 @@ class Predicting(OfPeople):
     def _expected(self, frame: pd.DataFrame, arm: Floats, target: str) -> Floats:
         """[rows, periods], now with the survival periods that had no events."""
         design = self._specification.design
-        cases = self._cases(
-            frame, codings_of((*design.main, *design.moderators)), offset_of(frame, self.ipd.roles), target
-        )
+        cases = self._cases(frame, design.codings, offset_of(frame, self.ipd.roles), target)
         each = self._predictors(linear=self._specification.structure.family.mean is None)
 
         def combined(some: Cases, rows: Indices) -> Floats:

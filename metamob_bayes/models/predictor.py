@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from metamob_bayes.data import Sample
 from metamob_bayes.data.columns import Floats
 from metamob_bayes.engine.estimates import Estimates
 from metamob_bayes.errors import InputError
@@ -26,6 +27,11 @@ class Cases(NamedTuple):
     values: Mapping[str, Floats]
     offset: Floats
     trial: Indices | None  # None stands for the population
+
+    @staticmethod
+    def of(sample: Sample, place: Indices) -> "Cases":
+        """The fitted people, each in their own trial."""
+        return Cases(place, sample.values, sample.offset, sample.trial.astype(np.intp))
 
 
 @dataclass(frozen=True, eq=False)

@@ -115,7 +115,7 @@ class RiskModel(MixedModel):
         self, stratum_of: Callable[[Sample], Indices], numbers: list[int]
     ) -> Iterator["RiskModel"]:
         """The engine gives an interval for one average effect, so it is asked once for each stratum."""
-        members = self._pool.members if self._pool else [Fitted(self._specification, self._estimates)]
+        members = self._members
         sums = np.zeros((len(numbers), len(self._specification.design.names) + 1))
         for member, sample in zip(members, self._samples(), strict=True):
             design, stratum = member.specification.design, stratum_of(sample)

@@ -58,6 +58,11 @@ class Specification:
     pooled: bool = False  # over imputations; the estimates then carry their intervals
 
     @property
+    def periods_to_horizon(self) -> int:
+        """How many of the live periods a risk covers. Other outcomes have one."""
+        return max(int(np.searchsorted(self.live_periods, self.horizon)), 1)
+
+    @property
     def integrates(self) -> bool:
         """Whether intervals come from the posterior, which an improper prior needs enough trials to have."""
         prior, correlated = self.prior, self.structure.correlated

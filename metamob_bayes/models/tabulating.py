@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -47,6 +47,11 @@ class Tabulating(Predicting):
         family = self._specification.structure.family
         return family if isinstance(family, Family) else None
 
+    @property
+    def _members(self) -> Sequence[Fitted]:
+        """The fits that are pooled, or the plain one alone."""
+        return self._pool.members if self._pool else [Fitted(self._specification, self._estimates)]
+
     @functools.cached_property
     def _predictor(self) -> Predictor:
         fitted = Fitted(self._specification, self._estimates)
@@ -76,7 +81,7 @@ class Tabulating(Predicting):
         specification = self._specification
         limits = np.zeros((2, specification.structure.subgroups))
         limits[:, places] = lower - effect, upper - effect
-        periods = max(int(np.searchsorted(specification.live_periods, specification.horizon)), 1)
+        periods = specification.periods_to_horizon
         parts = []
         for sample in self._samples():
             weighted = (

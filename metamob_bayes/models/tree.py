@@ -123,7 +123,7 @@ class Tree(Model):
     def _contrasts(self) -> Contrasts:
         binary = self._family is not None and self._family.outcome == "binary"
         splits, random_effect = self._facts, self._specification.structure.random_effect
-        fits = [member.estimates for member in self._pool.members] if self._pool else [self._estimates]
+        fits = [member.estimates for member in self._members]
         return contrasts([effect_differences(splits, found, binary, random_effect) for found in fits])
 
     @property

@@ -163,7 +163,7 @@ def _mixed(ipd: IPD, people: Sample, options: Mapping[str, Any], scores: dict[st
 def _working(model: MixedModel, cell: Indices) -> Working:
     sample, predictor = model._sample, model._predictor
     assert isinstance(predictor.family, Family)
-    cases = Cases(np.zeros(len(cell), np.intp), sample.values, sample.offset, sample.trial.astype(np.intp))
+    cases = Cases.of(sample, np.zeros(len(cell), np.intp))
     fitted = predictor.control(cases) + (sample.treated * predictor.effect(cases))[:, None]
     terms = likelihood_terms(sample)
     parts = score_and_information(predictor.family, terms.outcome, fitted[terms.person, terms.period])

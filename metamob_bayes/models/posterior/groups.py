@@ -28,7 +28,7 @@ def group_means(
     As in a fit, each person has their own trial's baseline and the average effect.
     """
     specification, versions = fit._specification, len(fit.imputations or [None])
-    periods = max(int(np.searchsorted(specification.live_periods, specification.horizon)), 1)
+    periods = specification.periods_to_horizon
     size = len(fit._sample.trial) * draws.baselines.shape[2]
     count = -(-max(_NUMBERS // size, _FEWEST_DRAWS) // versions)
     parts = []
@@ -36,12 +36,7 @@ def group_means(
         own = draws.part(share_of(index, versions))
         own = own.part(np.unique(np.linspace(0, len(own.effects) - 1, count).astype(np.intp)))
         own = own._replace(trial_effects=0 * own.trial_effects)
-        cases = Cases(
-            fit._places(sample.values, len(sample.trial)),
-            sample.values,
-            sample.offset,
-            sample.trial.astype(np.intp),
-        )
+        cases = Cases.of(sample, fit._places(sample.values, len(sample.trial)))
         group, weight = group_of(sample), sample.weight
         per = exposure_of(fit.ipd, sample)
         totals = np.array([np.bincount(group, part, groups) for part in (weight, weight * per, weight * per)])

@@ -157,9 +157,7 @@ class PredictingByDraw:
         self, draws: Draws, frame: pd.DataFrame, arms: list[Floats], target: str, time: float | None
     ) -> list[Floats]:
         fit, design, is_new = self.fit, self._design, target == "new-trial"
-        cases = fit._cases(
-            frame, codings_of((*design.main, *design.moderators)), offset_of(frame, fit.ipd.roles), target
-        )
+        cases = fit._cases(frame, design.codings, offset_of(frame, fit.ipd.roles), target)
         live = fit._specification.live_periods
         periods = int(np.searchsorted(live, fit._period_at(time), "right")) if live else 1
         control, effect = (

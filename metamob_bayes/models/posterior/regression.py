@@ -40,12 +40,7 @@ class Terms(NamedTuple):
             else np.asarray(rows.periods.person)[:used].astype(np.intp)
         )
         period = np.arange(used) - np.searchsorted(person, person)
-        cases = Cases(
-            fit._places(sample.values, len(sample.trial)),
-            sample.values,
-            sample.offset,
-            sample.trial.astype(np.intp),
-        )
+        cases = Cases.of(sample, fit._places(sample.values, len(sample.trial)))
         predictor = fit._predictor.control(cases) + (sample.treated * fit._predictor.effect(cases))[:, None]
         return Terms(
             person,

@@ -8,7 +8,6 @@ import pandas as pd
 from metamob_bayes.data import Coding
 from metamob_bayes.data.columns import refuse_cells
 from metamob_bayes.errors import InputError
-from metamob_bayes.models.design import codings_of
 from metamob_bayes.models.posterior.result import Posterior
 from metamob_bayes.models.result import Model
 from metamob_bayes.models.risk import FirstStage, RiskModel
@@ -29,7 +28,7 @@ def columns_for(fit: Any) -> tuple[list[Coding], list[Coding]]:
     if not isinstance(model, Model):
         return known + terms, []
     design = model._specification.design
-    used = {*codings_of((*design.main, *design.moderators)), *model._split_codings}
+    used = {*design.codings, *model._split_codings}
     spare = [coding for coding in known if coding not in used] if model.imputations is not None else []
     return [coding for coding in known if coding in used] + terms, spare
 

@@ -33,8 +33,7 @@ def places_of(fit: Model) -> list[int]:
 
 def lone_people(fit: Model) -> Mask:
     """By [subgroup, trial]: the stratified baselines that rest on one person, and so give away their outcome."""
-    fits = [member.estimates for member in fit._pool.members] if fit._pool else [fit._estimates]
-    people = np.array([np.asarray(found.people).sum(2) for found in fits])
+    people = np.array([np.asarray(member.estimates.people).sum(2) for member in fit._members])
     lone: Any = ((people > 0) & (people <= 1)).any(0) & fit._specification.structure.stratified
     return lone[places_of(fit), : len(fit._specification.trials.levels)]
 

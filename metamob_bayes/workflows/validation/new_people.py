@@ -14,7 +14,6 @@ from metamob_bayes.data.labels import MAX_LEVELS, Labels, cells_of, labels_of, m
 from metamob_bayes.data.outcomes import CLEAR_OPPOSITES, learn_outcome
 from metamob_bayes.data.roles import offset_terms, weights_of
 from metamob_bayes.errors import InputError
-from metamob_bayes.models.design import codings_of
 from metamob_bayes.models.eligibility import scorable
 from metamob_bayes.workflows.comparable import require_comparable
 from metamob_bayes.workflows.validation.people import Fitted, People, Target
@@ -39,7 +38,7 @@ def new_people(fit: Fitted, table: CodedTable, roles: Roles, target: Target) -> 
     lacking = {"an outcome, arm, trial or weight": ~scorable(table)}
     if fit.imputations is None and hasattr(fit, "_specification"):
         design = fit._specification.design
-        needed = codings_of((*design.main, *design.moderators))
+        needed = design.codings
         lacking |= {coding.name: np.isnan(coding.encode(table.frame)) for coding in needed}
     lost = np.any(list(lacking.values()), axis=0)
     reasons = "; ".join(f"{name} ({rows.sum():,})" for name, rows in lacking.items() if rows.any())
