@@ -1,5 +1,7 @@
 """Effects as ratios, and as absolute differences in risk or rate."""
 
+from typing import Any
+
 import numpy as np
 
 from metamob_bayes.data import IPD, Sample
@@ -82,3 +84,10 @@ def _limit(gap: Floats, carried: Floats, level_margin: Floats, side: int) -> Flo
     with np.errstate(divide="ignore", invalid="ignore"):
         say = np.nan_to_num(np.clip(carried / gap, 0, 1))
     return gap + side * np.hypot(carried - gap, say * level_margin)
+
+
+def ratio_columns(effects: Any) -> dict[str, Floats]:
+    """From the columns `effect`, `lower` and `upper` of a table or a dict."""
+    names = {"ratio": "effect", "ratio_lower": "lower", "ratio_upper": "upper"}
+    with np.errstate(over="ignore"):
+        return {ratio: np.exp(np.asarray(effects[name], float)) for ratio, name in names.items()}

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from metamob_bayes.data import IPD, Imputations, LeftOut
+from metamob_bayes.data.columns import Floats
 from metamob_bayes.display import Displayed, equation_of
 from metamob_bayes.errors import InputError
 from metamob_bayes.models.explained import explained_share, pooled_r_squared
@@ -177,7 +178,12 @@ class Model(Tabulating, Displayed):
         if term not in terms:
             return None
         tau = math.sqrt(self._estimates.random_covariance[terms.index(term), terms.index(term)])
-        return 0.0 if self.prior is None and tau < ZERO_TAU * float(self._estimates.sigma) else tau
+        return float(snapped_tau(tau, self._estimates.sigma, self.prior))
+
+
+def snapped_tau(tau: Any, sigma: Any, prior: CovariancePrior | None) -> Floats:
+    """Zero where it is below `ZERO_TAU`, unless a prior keeps it away."""
+    return np.where((prior is None) & (tau < ZERO_TAU * np.asarray(sigma)), 0.0, tau)
 
 
 def as_count(people: Any) -> Any:

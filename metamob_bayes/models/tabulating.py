@@ -14,7 +14,7 @@ from metamob_bayes.data import Sample
 from metamob_bayes.data.columns import Floats, Mask
 from metamob_bayes.engine.estimates import Estimates
 from metamob_bayes.families import Family
-from metamob_bayes.models.clinical_scales import absolute_effects, exposure_of
+from metamob_bayes.models.clinical_scales import absolute_effects, exposure_of, ratio_columns
 from metamob_bayes.models.fitting import Fitted
 from metamob_bayes.models.inference import inference
 from metamob_bayes.models.likelihood_choice import ratio_name_of
@@ -94,9 +94,7 @@ class Tabulating(Predicting):
                     absolute_effects(self._predictor, self._estimates, weighted, place, limits, periods, per)
                 )
         absolute = {name: average([part[name] for part in parts]) for name in parts[0]}
-        with np.errstate(over="ignore"):
-            ratios = {"ratio": np.exp(effect), "ratio_lower": np.exp(lower), "ratio_upper": np.exp(upper)}
-        return columns | ratios | {name: values[places] for name, values in absolute.items()}
+        return columns | ratio_columns(columns) | {name: values[places] for name, values in absolute.items()}
 
     @property
     def _effect_unit(self) -> float:

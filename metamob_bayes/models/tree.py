@@ -11,7 +11,7 @@ from metamob_bayes.data import Coding, Imputations
 from metamob_bayes.data.columns import Floats
 from metamob_bayes.models.nodes import Node
 from metamob_bayes.models.predictor import Cases, Indices
-from metamob_bayes.models.result import ZERO_TAU, Model, as_count
+from metamob_bayes.models.result import Model, as_count, snapped_tau
 from metamob_bayes.models.search_allowance import widening
 from metamob_bayes.models.split_kinds import (
     Contrasts,
@@ -98,7 +98,7 @@ class Tree(Model):
             np.asarray(self._estimates.by_subgroup.covariance)[places],
         )
         taus = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2)).T
-        taus *= self.prior is not None or taus > ZERO_TAU * self._estimates.sigma
+        taus = snapped_tau(taus, self._estimates.sigma, self.prior)
         columns = {f"tau{term}": values for term, values in zip(structure.random_terms, taus, strict=True)}
         if structure.correlated:
             product = taus.prod(0)

@@ -14,6 +14,7 @@ from trials import four_trials, ipd_of
 import metamob_bayes as mb
 from benchmarks import posterior_checks
 from metamob_bayes.models.posterior import for_arviz
+from metamob_bayes.models.posterior.tables import effect_table
 
 mpl.use("Agg")
 with warnings.catch_warnings():
@@ -196,6 +197,8 @@ def test_effects_that_vary_leave_the_control_risk_alone():
     np.testing.assert_allclose(post.average_effect["control"], risk, atol=0.003)
     assert -risk < post.average_effect["difference_lower"] < post.average_effect["difference"] < 0
     assert post.to_arviz(thin=100).observed_data["outcome"].dtype.kind == "i"
+    with np.errstate(over="raise"):
+        assert effect_table(fit, {0: np.array([0.0, 1000.0])})["ratio_upper"].item() == np.inf
     assert post.prob_benefit({"any": 0}, 0.8, scale="ratio").name == "P(odds ratio < 0.8)"
     with pytest.raises(mb.InputError, match="Say which"):
         post.prob_benefit(threshold=0.8)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from metamob_bayes.data import Sample
 from metamob_bayes.data.columns import Floats
+from metamob_bayes.models.clinical_scales import ratio_columns
 from metamob_bayes.models.posterior.draws import Draws
 from metamob_bayes.models.posterior.groups import group_means
 from metamob_bayes.models.posterior.run import design_of
@@ -27,11 +28,7 @@ def summary_table(draws: dict[Any, Floats]) -> pd.DataFrame:
 def effect_table(fit: Model, draws: dict[Any, Floats]) -> pd.DataFrame:
     table = summary_table(draws).rename(columns={"estimate": "effect"})
     table["smd"] = table["effect"] / fit._effect_unit
-    if fit.ratio_name is not None:
-        table[["ratio", "ratio_lower", "ratio_upper"]] = np.exp(
-            table[["effect", "lower", "upper"]].to_numpy()
-        )
-    return table
+    return table if fit.ratio_name is None else table.assign(**ratio_columns(table))
 
 
 def with_absolute(

@@ -11,9 +11,10 @@ import pandas as pd
 from metamob_bayes.data.columns import Floats
 from metamob_bayes.engine.trials.effects import Effects, Targets, one_stage, two_stage
 from metamob_bayes.families import GAUSSIAN
+from metamob_bayes.models.clinical_scales import ratio_columns
 from metamob_bayes.models.fit_check import require_fit
 from metamob_bayes.models.inference import between_trial_df, residual_df, t_quantiles
-from metamob_bayes.models.result import ZERO_TAU, Model, as_count
+from metamob_bayes.models.result import Model, as_count, snapped_tau
 from metamob_bayes.models.rubin import combine
 from metamob_bayes.models.tree import Tree
 from metamob_bayes.numerics.batches import run_replicates
@@ -174,7 +175,7 @@ def _two_stage(fit: Model, effect: Floats, se: Floats) -> tuple[list[float], boo
     found = run(two_stage, structure, prior, *arrays, device=find_device(fit.options["device"]))
     integrates = tails is not None and tails.density_slope < count - 1
     average, new = _limits(found, integrates, count - 1 if whole.random_effect else math.inf)
-    tau1 = float(found.tau1) if prior is not None or found.tau1 > ZERO_TAU * sigma else 0.0
+    tau1 = float(snapped_tau(found.tau1, sigma, prior))
     return [*average, tau1, *new[2:]], bool(found.status == Status.OK)
 
 
@@ -206,8 +207,4 @@ def _combined(tables: list[Floats]) -> Floats:
 
 
 def _with_ratios(table: pd.DataFrame, ratio_name: str | None) -> pd.DataFrame:
-    if ratio_name is None:
-        return table
-    with np.errstate(over="ignore"):
-        ratios = np.exp(table[["effect", "lower", "upper"]].to_numpy(float)).T
-    return table.assign(ratio=ratios[0], ratio_lower=ratios[1], ratio_upper=ratios[2])
+    return table if ratio_name is None else table.assign(**ratio_columns(table))

@@ -21,6 +21,7 @@ from metamob_bayes.models.arguments import require_batch
 from metamob_bayes.models.arrays import require_size
 from metamob_bayes.models.candidates import candidate_names, trials_without, why_unusable
 from metamob_bayes.models.completed import completed_samples, first_sample, table_of
+from metamob_bayes.models.inference import t_quantiles
 from metamob_bayes.models.likelihood_choice import choose_family, ratio_name_of
 from metamob_bayes.models.likelihood_terms import likelihood_terms
 from metamob_bayes.models.nodes import is_unordered
@@ -145,13 +146,13 @@ def _table(sample: Sample, name: str, adjust: Sequence[str]) -> Table:
 
 def _inference(estimates: Floats, variances: Floats, df: float) -> list[float]:
     """Estimate, SE, 95% interval and p. Several estimates are those of imputations."""
-    from scipy.special import stdtr, stdtrit
+    from scipy.special import stdtr
 
     estimate, se = float(estimates[0]), math.sqrt(variances[0])
     if len(estimates) > 1:
         pooled = combine(list(estimates), list(variances), df)
         estimate, se, df = float(pooled.estimate), float(pooled.se), float(pooled.df)
-    margin = se * stdtrit(min(df, 1e9), 0.975)
+    margin = se * float(t_quantiles(np.asarray(df)))
     return [estimate, se, estimate - margin, estimate + margin, 2 * stdtr(min(df, 1e9), -abs(estimate) / se)]
 
 

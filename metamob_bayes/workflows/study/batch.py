@@ -19,7 +19,7 @@ from metamob_bayes.errors import MetamobError
 from metamob_bayes.models.completed import first_sample
 from metamob_bayes.models.inference import inference
 from metamob_bayes.models.metamob import check_tree_options, specify_tree
-from metamob_bayes.models.result import ZERO_TAU
+from metamob_bayes.models.result import snapped_tau
 from metamob_bayes.models.search_allowance import widening
 from metamob_bayes.models.specification import Specification
 from metamob_bayes.models.split_kinds import SplitFacts, contrasts, effect_differences, judge_splits
@@ -182,7 +182,7 @@ def _findings(setup: _Setup, block: DataSets, trees: TreeEstimates) -> tuple[Fin
         if structure.random_effect
         else np.full(len(leaves), np.nan)
     )
-    tau1[(tau1 < ZERO_TAU * found.sigma) & (specification.prior is None)] = 0.0
+    tau1 = snapped_tau(tau1, found.sigma, specification.prior)
     fields = (splits.parent, np.array(names)[splits.variable], splits.threshold, kinds == "effect", leaves)
     return Findings(
         [_depth_first(*tree) for tree in zip(*(field.tolist() for field in fields), strict=True)],

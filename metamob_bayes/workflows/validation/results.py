@@ -11,6 +11,7 @@ from metamob_bayes.display import Displayed
 from metamob_bayes.engine.validation.combining import over_imputations
 from metamob_bayes.engine.validation.outcomes import censoring_factor
 from metamob_bayes.models.explained import pooled_r_squared
+from metamob_bayes.models.inference import t_quantiles
 from metamob_bayes.workflows.validation.people import Fitted, People, Target
 
 _EDGE = 1e-12
@@ -68,10 +69,8 @@ def from_scale(name: str, value: Any) -> Floats:
 
 def interval(name: str, value: Any, se: Any, df: Any = np.inf) -> tuple[Floats, Floats]:
     """At 95%."""
-    from scipy.special import stdtrit  # Slow to import.
-
     centre, spread = to_scale(name, value, se)
-    margin = spread * stdtrit(np.fmin(df, 1e9), 0.975)
+    margin = spread * t_quantiles(np.fmin(df, np.inf))  # An unknown df counts as infinite.
     return from_scale(name, centre - margin), from_scale(name, centre + margin)
 
 
