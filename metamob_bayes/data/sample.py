@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -67,6 +68,15 @@ class Sample:
         """[trials, arms]: the people, by their weights."""
         cell, trials = 2 * self.trial + self.treated.astype(np.int32), len(self.trials.levels)
         return np.bincount(cell, self.weight, 2 * trials).reshape(trials, 2).astype(float)
+
+    def take(self, rows: NDArray[np.intp], **changes: Any) -> Sample:
+        """Those rows, with `changes` in place of some fields. `kept` and `left_out` stay the whole sample's."""
+        for name in ("trial", "treated", "outcome", "event", "last_share", "weight", "offset"):
+            if name not in changes and (column := getattr(self, name)) is not None:
+                changes[name] = column[rows]
+        if "values" not in changes:
+            changes["values"] = {name: column[rows] for name, column in self.values.items()}
+        return replace(self, **changes)
 
 
 def select(ipd: IPD, required: Sequence[str] = (), optional: Sequence[str] = ()) -> Sample:

@@ -1,6 +1,5 @@
 """All imputations as one weighted sample, in which one tree is grown."""
 
-import dataclasses
 from typing import Any
 
 import numpy as np
@@ -35,11 +34,8 @@ def stacked(imputations: Imputations, first: Sample) -> tuple[Sample, Copies]:
     person = np.concatenate([shared, np.tile(holed, count)])
     imputation = np.repeat(np.arange(count + 1, dtype=np.int32), [len(shared), *[len(holed)] * count])
     outcome: dict[str, Any] = dict(zip(_OF_OUTCOME, columns[len(first.values) :], strict=False))
-    stack = dataclasses.replace(
-        first,
-        trial=first.trial[person],
-        treated=first.treated[person],
-        offset=first.offset[person],
+    stack = first.take(
+        person,
         weight=first.weight[person] / np.where(imputation > 0, count, 1),
         values=dict(zip(first.values, columns, strict=False)),
         **outcome,

@@ -133,19 +133,12 @@ def one_row_each(sample: Sample, names: Sequence[str]) -> tuple[Sample, Indices,
     weight = sample.weight
     counts = weight if (weight == np.rint(weight)).all() else np.where(weight > _MOST_DRAWS, weight, 1.0)
     ordered = sorted(names, key=lambda name: sample.codings[name].kind != "numeric")
-    outcome = {name: getattr(sample, name) for name in ("outcome", "event", "last_share", "offset")}
-    outcome = {name: values for name, values in outcome.items() if values is not None}
-    contents = [*outcome.values(), *(sample.values[name] for name in ordered)]
+    outcome = (sample.outcome, sample.event, sample.last_share, sample.offset)
+    contents = [*(part for part in outcome if part is not None), *(sample.values[name] for name in ordered)]
     population = Population.of(sample.trial.astype(np.intp), sample.treated.astype(np.intp), counts, contents)
     row = population.row
-    people = dataclasses.replace(
-        sample,
-        trial=sample.trial[row],
-        treated=sample.treated[row],
-        weight=population.weight * (weight / counts)[row],
-        values={name: sample.values[name][row] for name in names},
-        **{name: values[row] for name, values in outcome.items()},
-    )
+    values = {name: sample.values[name][row] for name in names}
+    people = sample.take(row, weight=population.weight * (weight / counts)[row], values=values)
     return people, row, population.cell
 
 

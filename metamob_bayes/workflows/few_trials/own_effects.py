@@ -50,18 +50,8 @@ def own_effects(fit: Model) -> tuple[list[Own], Floats]:
 def _part(sample: Sample, people: Indices, place: Indices) -> Sample:
     """One trial's people. Their subgroups stand in for trials, so that each has a baseline."""
     found, stratum = np.unique(place[people], return_inverse=True)
-    by_row = {
-        name: values[people]
-        for name in ("treated", "outcome", "event", "last_share", "weight", "offset")
-        if (values := getattr(sample, name)) is not None
-    }
-    return dataclasses.replace(
-        sample,
-        trial=stratum.astype(np.int32),
-        trials=dataclasses.replace(sample.trials, levels=tuple(map(str, found))),
-        values={name: values[people] for name, values in sample.values.items()},
-        **by_row,
-    )
+    trials = dataclasses.replace(sample.trials, levels=tuple(map(str, found)))
+    return sample.take(people, trial=stratum.astype(np.int32), trials=trials)
 
 
 def _own(fit: Model, sample: Sample) -> Own:
