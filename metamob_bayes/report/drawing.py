@@ -21,7 +21,7 @@ TALLEST = 40
 """Inches. Past it rows crowd, but the picture can still be saved."""
 
 _MOST_LABELS = 100
-_COLOURS = (BLUE, VERMILION, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "black")
+COLOURS = (BLUE, VERMILION, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "black")
 _MARKERS = "so^Dv"
 _NAMED_ENDS, _THIN_ROW, _ROOM_FOR_THIN_ROWS = 3, 0.25, 12
 _unseen = ContextVar("unseen", default=False)
@@ -137,7 +137,7 @@ def grouped_forest(
     lines = max(label.count("\n") + 1 for label in labels)
     ax, _ = row_axes(ax, labels, max(0.08 + 0.17 * lines, 0.13 * (sizes.max() + 1.5)))
     reference_line(ax, neutral)
-    styles = zip(names, itertools.cycle(_COLOURS), itertools.cycle(_MARKERS))
+    styles = zip(names, itertools.cycle(COLOURS), itertools.cycle(_MARKERS))
     for code, (name, colour, marker) in enumerate(styles):
         own = codes == code
         estimate, lower, upper = values.to_numpy(float)[own].T

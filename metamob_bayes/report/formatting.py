@@ -27,6 +27,11 @@ def short(ratio: float) -> str:
     return f"{ratio:.2f}" if 0.1 <= ratio < 10 else f"{ratio:.0f}" if 10 <= ratio < 1e5 else f"{ratio:.2g}"
 
 
+def short_ratio(log_ratio: float) -> str:
+    """Capped where the exponential would overflow."""
+    return short(math.exp(min(log_ratio, 700)))
+
+
 def count(people: float) -> str:
     return f"{people:,.0f}" if float(people).is_integer() else f"{people:,.1f}"
 
@@ -42,6 +47,11 @@ def percent(share: float) -> str:
 
 def p_value(p: float) -> str:
     return "p < 0.001" if p < 0.001 else f"p = {p:.3f}" if p < 0.1 else f"p = {p:.2f}"
+
+
+def p_cell(p: float, missing: str = "") -> str:
+    """For a table's column of p-values."""
+    return missing if math.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
 def some(items: Sequence[str], most: int = 10) -> str:

@@ -12,6 +12,7 @@ from metamob_bayes.report.formatting import (
     decimals_for,
     fixed,
     long_table,
+    p_cell,
     paragraphs,
     percent,
     plural,
@@ -49,9 +50,9 @@ def interactions_summary(result: Interactions) -> str:
         coding = details.codings[str(name)]
         label = f"{name}[{coding.levels[1]}]" if len(coding.levels) == 2 else str(name)
         cells = [f"({len(coding.levels)} labels)", ""] if is_unordered(coding) else _estimate(row)
-        within.append([label, count(row["n"]), *cells, _p(row["p"]), _p(row["p_adjusted"])])
+        within.append([label, count(row["n"]), *cells, p_cell(row["p"]), p_cell(row["p_adjusted"])])
     for name, row in details.across_trials.dropna().iterrows():
-        across.append([str(name), *_estimate(row), _p(row["p"])])
+        across.append([str(name), *_estimate(row), p_cell(row["p"])])
     lacking = list(details.across_trials.index[details.across_trials["p"].isna()])
     undefined = (
         f"It takes three trials with both arms, and there {'is' if details.trials == 1 else 'are'} {details.trials}."
@@ -94,7 +95,7 @@ def screening_summary(screening: Screening) -> str:
         [
             str(name),
             fixed(row["importance"], decimals),
-            _p(row["p"]),
+            p_cell(row["p"]),
             "yes" if row["kept"] else "no",
             row["reason"],
         ]
@@ -195,7 +196,3 @@ def _rule(screening: Screening) -> str:
 def _estimate(row: "pd.Series[float]") -> list[str]:
     decimals = decimals_for(row["se"])
     return [fixed(row["estimate"], decimals), span(row["lower"], row["upper"], decimals)]
-
-
-def _p(p: float) -> str:
-    return "" if np.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}"

@@ -9,7 +9,7 @@ import pandas as pd
 from metamob_bayes.display import plot_of, summary_of
 from metamob_bayes.models.arguments import require_choice
 from metamob_bayes.numerics.quadrature import NORMAL_QUANTILE
-from metamob_bayes.report.drawing import AS_TEXT, BLUE, VERMILION, axes
+from metamob_bayes.report.drawing import AS_TEXT, COLOURS, axes
 from metamob_bayes.report.formatting import count, decimals_for, fixed, paragraphs, plural, table, wrapped
 from metamob_bayes.workflows.study.result import METRICS, Study
 
@@ -33,7 +33,7 @@ _TITLES = _SHARES | {
 }
 _PRINTED = ("split", "detected", "accurate", "subgroups", "effect_error", "coverage")
 _MOST_ROWS = 40
-_COLOURS, _MARKERS = (BLUE, VERMILION, "#009E73", "#000000", "#CC79A7", "#E69F00"), "os^Dv"
+_MARKERS = "os^Dv"
 
 
 def _label(value: Any) -> str:
@@ -116,7 +116,7 @@ def study_plot(study: Study, ax: Any, metric: str | None, x: str | None, where: 
             rows[x] if numeric else [labels.index(_label(value)) for value in rows[x]],
             mean,
             np.minimum(margin, np.abs([mean - lowest, highest - mean])),
-            color=_COLOURS[number % len(_COLOURS)],
+            color=COLOURS[number % len(COLOURS)],
             marker=_MARKERS[number % len(_MARKERS)],
             markersize=4,
             linestyle="-" if numeric else "none",

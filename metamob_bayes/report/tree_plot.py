@@ -17,7 +17,7 @@ from metamob_bayes.display import plot_of
 from metamob_bayes.models.nodes import Node, Split
 from metamob_bayes.models.tree import Tree
 from metamob_bayes.report.drawing import AS_TEXT, BLUE, GREY, VERMILION, axes
-from metamob_bayes.report.formatting import count, decimals_for, fixed, p_value, short
+from metamob_bayes.report.formatting import count, decimals_for, fixed, p_value, short_ratio
 from metamob_bayes.report.model_plots import effect_axis_label
 
 # Lengths are in points, at full size.
@@ -135,10 +135,7 @@ def _effects(subgroups: pd.DataFrame, ratio_name: str | None) -> tuple[Any, list
         subgroups[["effect", "lower", "upper"]].to_numpy(float),
         decimals_for(subgroups["se"].min()),
     )
-    cells = [
-        [short(float(np.exp(min(one, 700)))) if ratio_name else fixed(one, decimals) for one in row]
-        for row in values
-    ]
+    cells = [[short_ratio(one) if ratio_name else fixed(one, decimals) for one in row] for row in values]
     return values, ["{} ({} to {})".format(*row) for row in cells]
 
 

@@ -1,6 +1,5 @@
 """The summary and the forest plot of the trials' effects."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -26,7 +25,7 @@ from metamob_bayes.report.formatting import (
     fixed,
     noted,
     paragraphs,
-    short,
+    short_ratio,
     some,
     table,
     wrapped,
@@ -53,9 +52,9 @@ _OWN, _SHRUNK = ["effect", "lower", "upper"], ["shrunk", "shrunk_lower", "shrunk
 def trial_summary(effects: TrialEffects) -> str:
     fit, trials, pooled = effects.fit, effects.table, effects.pooled
     decimals = decimals_for(pooled["se"].min())
-    number: Callable[[float], str] = lambda value: fixed(value, decimals)  # noqa: E731
-    if fit.ratio_name:
-        number = lambda value: short(float(np.exp(min(value, 700))))  # noqa: E731
+
+    def number(value: float) -> str:
+        return short_ratio(value) if fit.ratio_name else fixed(value, decimals)
 
     def cell(values: Any) -> str:
         return "" if np.isnan(values.iloc[0]) else "{} ({} to {})".format(*map(number, values))

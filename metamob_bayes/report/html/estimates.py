@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from metamob_bayes.report.formatting import count, p_value, plain_rule, plural, untested_lines
+from metamob_bayes.report.formatting import count, p_cell, plain_rule, plural, untested_lines
 from metamob_bayes.report.html.glossary import plain_flag
 from metamob_bayes.report.html.parts import Section, Table, chance, joined, percent, picture, sentences
 from metamob_bayes.report.html.tables import trial_table
@@ -93,7 +93,13 @@ def subgroup_section(analysis: Analysis, words: Words) -> Section:
         for number, row in enumerate(tree.subgroups.to_dict("records"))
     ]
     splits = [
-        [row["variable"], count(round(row["n"])), _p(row["p"]), _p(row["p_effect"]), _KINDS[row["kind"]]]
+        [
+            row["variable"],
+            count(round(row["n"])),
+            p_cell(row["p"], "-"),
+            p_cell(row["p_effect"], "-"),
+            _KINDS[row["kind"]],
+        ]
         for row in tree.splits.to_dict("records")
     ]
     section.add(
@@ -131,8 +137,8 @@ def screen_section(analysis: Analysis, words: Words) -> Section:
         [
             str(name),
             f"{row['df'] + 1:.0f} labels" if row["df"] > 1 else cell(row),
-            _p(row["p"]),
-            _p(row["p_adjusted"]),
+            p_cell(row["p"], "-"),
+            p_cell(row["p_adjusted"], "-"),
         ]
         + ([] if screening is None else ["passed" if name in screening.kept else ""])
         for name, row in found.table.sort_values("p", kind="stable").iterrows()
@@ -194,7 +200,3 @@ def data_section(analysis: Analysis, _: Words) -> Section:
         reasons = joined(f"{name} ({count(number)})" for name, number in left_out.by_column.items())
         section.add(f"The average effect leaves out {plural(left_out.total, 'row')}, for want of {reasons}.")
     return section
-
-
-def _p(p: float) -> str:
-    return "-" if np.isnan(p) else p_value(p).removeprefix("p ").removeprefix("= ")

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from metamob_bayes.report import formatting
 from metamob_bayes.report.drawing import off_screen
 
 # Text stays text, so that the browser finds a font for any script. The salt makes the picture repeatable.
@@ -67,11 +68,12 @@ def joined(items: Iterable[str], most: int = 6) -> str:
 
 
 def percent(share: float) -> str:
-    if math.isnan(share):
-        return "-"
-    return "under 1%" if 0 < share < 0.005 else "over 99%" if 0.995 <= share < 1 else f"{share:.0%}"
+    """In words, for a sentence."""
+    return (
+        "-" if math.isnan(share) else formatting.percent(share).replace("<", "under ").replace(">", "over ")
+    )
 
 
 def chance(share: float) -> str:
     """Draws never show that something is certain."""
-    return percent(min(max(share, 1e-9), 1 - 1e-9))
+    return percent(min(max(share, 0.001), 0.999))

@@ -6,7 +6,7 @@ from typing import Any
 
 from metamob_bayes.data import IPD
 from metamob_bayes.models.arguments import BENEFIT_SIGNS
-from metamob_bayes.report.formatting import decimals_for, fixed, short
+from metamob_bayes.report.formatting import decimals_for, fixed, short_ratio
 from metamob_bayes.workflows.analysis.result import Analysis
 
 Row = Any
@@ -73,7 +73,7 @@ class Words:
 
     def number(self, value: float, width: float) -> str:
         """A value on the link scale, with the decimals that an interval so wide deserves."""
-        return short(math.exp(min(value, 700))) if self.ratio_name else fixed(value, decimals_for(width / 4))
+        return short_ratio(value) if self.ratio_name else fixed(value, decimals_for(width / 4))
 
     def span(self, lower: float, upper: float) -> str:
         return f"{self.limit(lower, upper - lower)} to {self.limit(upper, upper - lower)}"
