@@ -60,7 +60,6 @@ def forest(
     require_batch(seed, workers)
     require_number("min_size", min_size, 2)
     require_number("tried", 1 if tried is None else tried, 1, len(moderators), whole=True)
-    workers = workers and int(workers)
 
     sample = first_sample(ipd, (), moderators)
     unused = {name: reason for name in moderators if (reason := why_unusable(sample, name))}
@@ -83,7 +82,7 @@ def forest(
 
     def stand(index: int) -> Stand:
         own = completed_sample(ipd, index, sample) if isinstance(ipd, Imputations) else sample
-        return fit_stand(table_of(ipd), own, names, each, drawn, options | {"workers": workers}, index)
+        return fit_stand(table_of(ipd), own, names, each, drawn, options, index)
 
     with on_cluster(client):
         stands = run_replicates(stand, count, "Forests of the imputations", workers=workers, portable=1)

@@ -137,7 +137,7 @@ def _chained(
                 traced = found == target.labels[0] if target.is_nominal else found
                 traces[target.variable.name][index, cycle] = traced.mean(), traced.std()
 
-    run_replicates(chain, m, "Imputing", workers=workers and int(workers))
+    run_replicates(chain, m, "Imputing", workers=workers)
     return drawn, traces
 
 

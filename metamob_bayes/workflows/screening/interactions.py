@@ -70,7 +70,7 @@ def moderators(
         return fits, slopes
 
     rows, contrasts, across = (dict[str, list[float]]() for _ in range(3))
-    analyses = run_replicates(analyse, len(names), "Moderators", workers=workers and int(workers))
+    analyses = run_replicates(analyse, len(names), "Moderators", workers=workers)
     for name, (fits, slopes) in zip(names, analyses, strict=True):
         rows[name], across[name], coding = [math.nan] * 6, [math.nan] * 5, first.codings[name]
         if all(slope is not None for slope in slopes):

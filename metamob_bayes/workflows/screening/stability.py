@@ -135,7 +135,7 @@ def stability(
 
     with on_cluster(client):
         grown, failures = attempt_replicates(
-            regrow, int(replicates), "Stability", workers=workers and int(workers), portable=SHORT_TASKS
+            regrow, int(replicates), "Stability", workers=workers, portable=SHORT_TASKS
         )
     rows = [
         (index, split.coding.name, node.depth, split.cut, split.left_levels and list(split.left_levels))

@@ -167,7 +167,7 @@ def treatment_rule(
             workers,
             device,
         )
-    folds, repeats, workers = int(folds), int(repeats), workers and int(workers)
+    folds, repeats = int(folds), int(repeats)
 
     def in_imputation(index: int) -> Floats:
         """The rule is the pooled model's, as in `recommend`, and not each imputation's own."""

@@ -97,7 +97,7 @@ def leave_one_trial_out(
             hold_out,
             len(trials),
             "Leaving trials out",
-            workers=workers and int(workers),
+            workers=workers,
             portable=1,
             most_failures=MOST_FAILED_TRIALS,
         )
