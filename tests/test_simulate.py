@@ -35,6 +35,11 @@ def test_the_seed_fixes_the_frame():
     assert not np.allclose(simulate(seed=3)["y"], simulate(seed=4)["y"])
 
 
+def test_whole_numbers_may_be_floats():
+    pd.testing.assert_frame_equal(simulate(n=1000.0, trials=5.0, covariates=15.0, seed=0.0), simulate())
+    pd.testing.assert_frame_equal(simulate(sizes=[20.0, 30.0]), simulate(sizes=[20, 30]))
+
+
 def test_scenarios_share_their_draws():
     pd.testing.assert_frame_equal(simulate("a"), simulate("b", tau_gamma=0))
     pd.testing.assert_frame_equal(simulate("a").filter(like="x"), simulate("null").filter(like="x"))

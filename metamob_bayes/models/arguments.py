@@ -32,12 +32,19 @@ def benefit_sign(better: str, family: str) -> int:
 
 
 def require_number(
-    name: str, value: object, lowest: float, highest: float = math.inf, *, whole: bool = False
+    name: str,
+    value: object,
+    lowest: float,
+    highest: float = math.inf,
+    *,
+    whole: bool = False,
+    reason: str = "",
 ) -> None:
     usable = isinstance(value, Real) and not isinstance(value, bool) and lowest <= float(value) <= highest
     if not usable or (whole and not float(value).is_integer()):  # type: ignore[arg-type]
         span = f"of at least {lowest:g}" if highest == math.inf else f"from {lowest:g} to {highest:g}"
-        raise InputError(f"{name}={value!r} must be a {'whole ' * whole}number {span}.")
+        because = f" ({reason})" if reason else ""
+        raise InputError(f"{name}={value!r} must be a {'whole ' * whole}number {span}{because}.")
 
 
 def require_batch(seed: int, workers: int | None) -> None:

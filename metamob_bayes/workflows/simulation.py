@@ -4,7 +4,7 @@ import functools
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from metamob_bayes.data.columns import Floats
 from metamob_bayes.errors import InputError
-from metamob_bayes.models.arguments import require_choice
+from metamob_bayes.models.arguments import require_choice, require_number
 
 
 class TrueSplit(NamedTuple):
@@ -79,9 +79,9 @@ def simulate(
         right) and true_effect (the subgroup's effect, without the trial's deviation from it).
     """
     arguments = {name: value for name, value in locals().items() if name != "seed"}
-    _require_whole("seed", seed, least=0)
+    require_number("seed", seed, 0, whole=True)
     checked = Scenario(**arguments)
-    return checked.as_frame(checked.draw(seed))
+    return checked.as_frame(checked.draw(int(seed)))
 
 
 class Drawn(NamedTuple):
@@ -123,16 +123,18 @@ class Scenario:
         require_choice("scenario", self.scenario, _SPLITS)
         if self.correlated_effect is not None:
             require_choice("correlated_effect", self.correlated_effect, ("baseline", "effect"))
-        _require_whole("trials", self.trials, least=1)
+        self._settle_count("trials", 1)
         if self.sizes is None:
-            _require_whole("n", self.n, least=2 * self.trials, reason="two people a trial")
+            self._settle_count("n", 2 * self.trials, "two people a trial")
         elif not pd.api.types.is_list_like(self.sizes) or not len(self.sizes):
             raise InputError(f"sizes must list each trial's people, such as [120, 300], not {self.sizes!r}.")
-        for size in () if self.sizes is None else self.sizes:
-            _require_whole("Each of sizes", size, least=2)
+        else:
+            for position, size in enumerate(self.sizes):
+                require_number(f"sizes[{position}]", size, 2, whole=True)
+            vars(self)["sizes"] = tuple(map(int, self.sizes))
         last = max((int(split.variable[1:]) for split in self.splits), default=1)
         reason = f"the true tree splits on x{last}" * bool(self.splits)
-        _require_whole("covariates", self.covariates, least=last, reason=reason)
+        self._settle_count("covariates", last, reason)
         for name in ("tau0", "tau1", "tau_gamma", "sigma"):
             if not _is_finite(sd := getattr(self, name)) or sd < 0:
                 raise InputError(f"{name} is a standard deviation: it must be 0 or more, not {sd!r}.")
@@ -144,6 +146,10 @@ class Scenario:
             raise InputError(f"interaction must be a number, not {self.interaction!r}.")
         _require_per_subgroup("intercepts", self.intercepts)
         _require_per_subgroup("effects", self.effects)
+
+    def _settle_count(self, name: str, least: int, reason: str = "") -> None:
+        require_number(name, getattr(self, name), least, whole=True, reason=reason)
+        vars(self)[name] = int(getattr(self, name))
 
     @property
     def people(self) -> int:
@@ -264,12 +270,6 @@ def _trial_labels(trials: int) -> NDArray[np.object_]:
 
 def _is_finite(value: object) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
-
-
-def _require_whole(name: str, value: object, *, least: int, reason: str = "") -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        because = f" ({reason})" if reason else ""
-        raise InputError(f"{name} must be a whole number of at least {least}{because}, not {value!r}.")
 
 
 def _require_per_subgroup(name: str, values: object) -> None:
