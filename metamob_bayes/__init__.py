@@ -13,7 +13,8 @@ from metamob_bayes.models.forests.forest import forest
 from metamob_bayes.models.forests.result import Forest
 from metamob_bayes.models.imputation.impute import impute
 from metamob_bayes.models.metamob import metamob
-from metamob_bayes.models.mixed import MixedModel, mixed_model
+from metamob_bayes.models.mixed import MixedModel
+from metamob_bayes.models.mixed_model import mixed_model
 from metamob_bayes.models.posterior.result import Posterior
 from metamob_bayes.models.posterior.sampling import posterior
 from metamob_bayes.models.risk import RiskModel, risk_model

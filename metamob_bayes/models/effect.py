@@ -6,7 +6,8 @@ from typing import Any
 from metamob_bayes.data import IPD, Imputations
 from metamob_bayes.data.columns import as_names
 from metamob_bayes.errors import InputError
-from metamob_bayes.models.mixed import MixedModel, fit_design, mixed_options, select_design
+from metamob_bayes.models.mixed import MixedModel
+from metamob_bayes.models.mixed_model import fit_design, mixed_options, select_design
 
 
 def effect_model(

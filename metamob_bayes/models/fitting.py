@@ -11,11 +11,12 @@ from metamob_bayes.engine.estimates import Estimates, fit_model, fit_subgroups
 from metamob_bayes.engine.rows import Rows
 from metamob_bayes.errors import FitError
 from metamob_bayes.families import Family
+from metamob_bayes.models.design_rows import rows_of
 from metamob_bayes.models.inference import require_trials_to_spare
 from metamob_bayes.models.own_variances import with_own_variances
 from metamob_bayes.models.predictor import Indices
 from metamob_bayes.models.selection import BY_TRIALS, deviance_leaving_trials_out, refit_selected
-from metamob_bayes.models.specification import Specification, rows_of
+from metamob_bayes.models.specification import Specification
 from metamob_bayes.numerics.buckets import padded
 from metamob_bayes.numerics.compilation import run
 from metamob_bayes.numerics.devices import find_device

@@ -11,13 +11,14 @@ from metamob_bayes.engine.rows import Rows
 from metamob_bayes.engine.trees.alternation import TreeEstimates, fit_tree
 from metamob_bayes.engine.trees.inputs import Copies
 from metamob_bayes.errors import InputError
+from metamob_bayes.models.design_rows import rows_of
 from metamob_bayes.models.fitting import Fitted, fit_sample, require_usable
 from metamob_bayes.models.nodes import Node, build_nodes
 from metamob_bayes.models.own_variances import with_own_variances
 from metamob_bayes.models.pool import Pool
 from metamob_bayes.models.pooled_fits import fit_imputations
 from metamob_bayes.models.pruning import pruned
-from metamob_bayes.models.specification import Specification, rows_of
+from metamob_bayes.models.specification import Specification
 from metamob_bayes.models.stacking import stacked
 from metamob_bayes.models.tree_inputs import MAX_SUBGROUPS, moderator_codings, tree_inputs
 from metamob_bayes.numerics.buckets import bucket

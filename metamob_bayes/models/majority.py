@@ -9,10 +9,11 @@ from metamob_bayes.data import Sample
 from metamob_bayes.data.columns import Floats, Mask
 from metamob_bayes.engine.estimates import Estimates
 from metamob_bayes.engine.rows import Rows
+from metamob_bayes.models.design_rows import rows_of
 from metamob_bayes.models.fitting import Fitted, fit_rows
 from metamob_bayes.models.predictor import Indices
 from metamob_bayes.models.selection import refit_selected
-from metamob_bayes.models.specification import Specification, rows_of
+from metamob_bayes.models.specification import Specification
 from metamob_bayes.numerics.devices import find_device
 
 MAJORITY = 0.5

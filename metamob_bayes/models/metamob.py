@@ -17,7 +17,8 @@ from metamob_bayes.models.completed import first_sample, table_of
 from metamob_bayes.models.design import Design
 from metamob_bayes.models.growth import grow_pooled_tree, grow_tree
 from metamob_bayes.models.selection import BY_TRIALS
-from metamob_bayes.models.specification import Baseline, Specification, specify
+from metamob_bayes.models.specification import Baseline, Specification
+from metamob_bayes.models.specifying import specify
 from metamob_bayes.models.terms import Column
 from metamob_bayes.models.tree import Tree
 from metamob_bayes.numerics.buckets import bucket

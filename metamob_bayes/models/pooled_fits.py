@@ -9,12 +9,13 @@ import numpy as np
 from metamob_bayes.data import Imputations, Sample
 from metamob_bayes.errors import FitError
 from metamob_bayes.models.completed import completed_sample
+from metamob_bayes.models.design_rows import rows_of
 from metamob_bayes.models.fitting import Fitted, fit_sample, require_usable
 from metamob_bayes.models.majority import selection_shares, without_minority
 from metamob_bayes.models.nodes import Node
 from metamob_bayes.models.pool import Pool
 from metamob_bayes.models.predictor import Indices
-from metamob_bayes.models.specification import Specification, rows_of
+from metamob_bayes.models.specification import Specification
 from metamob_bayes.numerics.batches import run_replicates
 
 

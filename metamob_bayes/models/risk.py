@@ -15,12 +15,13 @@ from metamob_bayes.errors import InputError
 from metamob_bayes.models.arguments import require_number
 from metamob_bayes.models.completed import completed_sample
 from metamob_bayes.models.design import Design, Score
+from metamob_bayes.models.design_rows import rows_of
 from metamob_bayes.models.fitting import Fitted, fit_rows
-from metamob_bayes.models.mixed import MixedModel, fit_design, mixed_options, select_design
+from metamob_bayes.models.mixed import MixedModel
+from metamob_bayes.models.mixed_model import fit_design, mixed_options, select_design
 from metamob_bayes.models.predictor import Indices
 from metamob_bayes.models.result import as_count
 from metamob_bayes.models.selection import DEFAULTS, SELECTING
-from metamob_bayes.models.specification import rows_of
 from metamob_bayes.numerics.batches import run_replicates
 from metamob_bayes.numerics.buckets import padded
 

@@ -23,7 +23,8 @@ from metamob_bayes.families import Family
 from metamob_bayes.models.design import Design
 from metamob_bayes.models.forests.grove import Ground, Grove
 from metamob_bayes.models.likelihood_terms import likelihood_terms
-from metamob_bayes.models.mixed import MixedModel, fit_design, mixed_model, mixed_options
+from metamob_bayes.models.mixed import MixedModel
+from metamob_bayes.models.mixed_model import fit_design, mixed_model, mixed_options
 from metamob_bayes.models.nodes import is_unordered
 from metamob_bayes.models.predictor import Cases
 from metamob_bayes.models.terms import Column

@@ -9,8 +9,8 @@ from metamob_bayes.models.posterior.chains import Settings
 from metamob_bayes.models.posterior.mixing import mixed_posterior
 from metamob_bayes.models.posterior.result import Posterior
 from metamob_bayes.models.posterior.run import design_of, run_posterior
+from metamob_bayes.models.prior_choice import resolve_prior
 from metamob_bayes.models.result import Model
-from metamob_bayes.models.specification import resolve_prior
 from metamob_bayes.models.tree import Tree
 from metamob_bayes.numerics.batches import without_blas_threads
 from metamob_bayes.priors import Prior

@@ -14,7 +14,8 @@ from metamob_bayes.data.columns import as_names
 from metamob_bayes.models.effect import effect_model
 from metamob_bayes.models.imputation.impute import impute
 from metamob_bayes.models.metamob import metamob
-from metamob_bayes.models.mixed import MixedModel, mixed_model
+from metamob_bayes.models.mixed import MixedModel
+from metamob_bayes.models.mixed_model import mixed_model
 from metamob_bayes.models.posterior.result import Posterior
 from metamob_bayes.models.posterior.sampling import posterior
 from metamob_bayes.models.risk import risk_model

@@ -18,15 +18,16 @@ from metamob_bayes.engine.trees.alternation import TreeEstimates, fit_tree
 from metamob_bayes.engine.validation.outcomes import Forecast, Indices, totals_by
 from metamob_bayes.models.arrays import engine_rows
 from metamob_bayes.models.design import Design
+from metamob_bayes.models.design_rows import rows_of
 from metamob_bayes.models.effect import effect_model
 from metamob_bayes.models.fitting import fit_sample
 from metamob_bayes.models.likelihood_choice import choose_nodes
 from metamob_bayes.models.metamob import metamob
-from metamob_bayes.models.mixed import mixed_model
+from metamob_bayes.models.mixed_model import mixed_model
 from metamob_bayes.models.predictor import Cases, Equation, Predictor
 from metamob_bayes.models.risk import risk_model
 from metamob_bayes.models.selection import BY_TRIALS
-from metamob_bayes.models.specification import Specification, rows_of
+from metamob_bayes.models.specification import Specification
 from metamob_bayes.models.tree_inputs import FEW_VALUES, tree_inputs
 from metamob_bayes.numerics.buckets import padded
 from metamob_bayes.numerics.devices import find_device
