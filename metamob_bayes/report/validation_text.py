@@ -19,9 +19,9 @@ from metamob_bayes.report.formatting import (
     table,
     wrapped,
 )
+from metamob_bayes.workflows.fits import plain_models
 from metamob_bayes.workflows.validation.cross_fitting import FOLD_IMPUTATIONS
 from metamob_bayes.workflows.validation.optimism import Bootstrap
-from metamob_bayes.workflows.validation.people import plain_models
 from metamob_bayes.workflows.validation.performance import Performance
 from metamob_bayes.workflows.validation.results import Result, scale_of
 from metamob_bayes.workflows.validation.rules import TreatmentRule

@@ -5,6 +5,17 @@ from typing import Any
 from metamob_bayes.models.posterior.result import Posterior
 from metamob_bayes.models.result import Model
 
+AnyFit = Any
+"""A model, a tree or a forest. The docstring of `validation` lists what they have in common."""
+
+
+def plain_models(fit: AnyFit) -> int:
+    return 1 if fit.imputations is None else len(fit.imputations)
+
+
+def plain_model(fit: AnyFit, index: int) -> AnyFit:
+    return fit if fit.imputations is None else fit.per_imputation(index)
+
 
 def model_of(fit: Any) -> Model:
     """For a posterior, the model that it came from."""

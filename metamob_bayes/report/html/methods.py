@@ -10,8 +10,7 @@ from metamob_bayes.report.html.parts import Section, Table, sentences
 from metamob_bayes.report.html.words import Words
 from metamob_bayes.report.posterior_text import prior_sentences
 from metamob_bayes.workflows.analysis.result import STEPS, Analysis
-from metamob_bayes.workflows.fits import prior_of
-from metamob_bayes.workflows.validation.people import plain_models
+from metamob_bayes.workflows.fits import plain_models, prior_of
 from metamob_bayes.workflows.versions import version_of
 
 _PACKAGES = ("metamob-bayes", "jax", "jaxlib", "numpyro", "numpy", "scipy", "pandas", "matplotlib")

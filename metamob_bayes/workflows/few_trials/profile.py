@@ -20,8 +20,8 @@ from metamob_bayes.numerics.status import Status
 from metamob_bayes.priors import Separate
 from metamob_bayes.priors.covariance import CovariancePrior
 from metamob_bayes.workflows.few_trials.settled import settle
+from metamob_bayes.workflows.fits import plain_model, plain_models
 from metamob_bayes.workflows.tabled import Tabled
-from metamob_bayes.workflows.validation.people import plain_model, plain_models
 
 IMPUTATIONS = 10
 _DROP = 4.0

@@ -25,8 +25,8 @@ from metamob_bayes.numerics.status import Status
 from metamob_bayes.priors.covariance import EFFECT
 from metamob_bayes.workflows.few_trials.own_effects import own_effects
 from metamob_bayes.workflows.few_trials.settled import places, settle
+from metamob_bayes.workflows.fits import plain_model, plain_models
 from metamob_bayes.workflows.tabled import Tabled
-from metamob_bayes.workflows.validation.people import plain_model, plain_models
 
 _COLUMNS = ["effect", "se", "lower", "upper"]
 

@@ -21,8 +21,9 @@ from metamob_bayes.models.nodes import Node
 from metamob_bayes.models.tree import Tree
 from metamob_bayes.numerics.batches import SHORT_TASKS, attempt_replicates, stream
 from metamob_bayes.numerics.cluster import on_cluster
+from metamob_bayes.workflows.fits import plain_model
 from metamob_bayes.workflows.screening.chain import ScreenedTree
-from metamob_bayes.workflows.validation.people import People, Target, plain_model
+from metamob_bayes.workflows.validation.people import People, Target
 from metamob_bayes.workflows.validation.refitting import NOT_CONVERGED, refit_on
 from metamob_bayes.workflows.validation.replicates import MAX_REPLICATES, SHARES, changes_for, counted
 

@@ -10,10 +10,10 @@ from metamob_bayes.engine.validation.combining import weighted_mean
 from metamob_bayes.engine.validation.outcomes import Forecast, Indices, Outcomes, total_by
 from metamob_bayes.models.eligibility import randomized, scorable
 from metamob_bayes.numerics.batches import attempt_replicates, stream
-from metamob_bayes.workflows.validation.people import Fitted, People, Target
+from metamob_bayes.workflows.fits import AnyFit
+from metamob_bayes.workflows.validation.people import People, Target, observed_people
 from metamob_bayes.workflows.validation.refitting import refit_on
 from metamob_bayes.workflows.validation.replicates import counted
-from metamob_bayes.workflows.validation.transport import observed_people
 
 FOLD_IMPUTATIONS = 5
 """Imputed values carry the held-out outcomes, so each fold's training rows are imputed afresh, this often."""
@@ -21,7 +21,7 @@ _FOLD_STREAM = 2**31
 
 
 def cross_fit(
-    fit: Fitted,
+    fit: AnyFit,
     target: Target,
     measuring: Callable[[Outcomes, Forecast, Floats, Indices], Floats],
     folds: int,

@@ -34,7 +34,8 @@ from metamob_bayes.numerics.devices import find_device
 from metamob_bayes.numerics.gathering import run_block, stacked
 from metamob_bayes.numerics.stacks import Each
 from metamob_bayes.numerics.status import Status
-from metamob_bayes.workflows.validation.people import Fitted, People
+from metamob_bayes.workflows.fits import AnyFit
+from metamob_bayes.workflows.validation.people import People
 
 _MANY_VALUES = 64
 """A resample of this many different values keeps more than `FEW_VALUES` of them, all but surely."""
@@ -58,7 +59,7 @@ class Shortcut:
     The weights of each trial's arm must add up to `share` of the original ones.
     """
 
-    def __init__(self, fit: Fitted, people: People, share: float, changes: Mapping[str, Any]) -> None:
+    def __init__(self, fit: AnyFit, people: People, share: float, changes: Mapping[str, Any]) -> None:
         self._fit, self._options = fit, fit.options | dict(changes)
         self._sample = dataclasses.replace(fit._sample, weight=fit._sample.weight * share)
         build, self._periods = _BUILDERS[fit._fit_again], _periods(fit, people)
@@ -67,7 +68,7 @@ class Shortcut:
         self._offset = self._sample.offset - np.log(people.outcomes.exposure)
 
     @staticmethod
-    def exists(fit: Fitted, people: People) -> bool:
+    def exists(fit: AnyFit, people: People) -> bool:
         options = fit.options
         return (
             getattr(fit, "_fit_again", None) in _BUILDERS
@@ -116,11 +117,11 @@ class Shortcut:
         return Forecast(control, predictor.outcome(level + effect[..., None])[..., -1] - control, effect)
 
 
-def _stages(fit: Fitted) -> list[Specification]:
+def _stages(fit: AnyFit) -> list[Specification]:
     return [stage._specification for stage in (fit, getattr(fit, "first_stage", None)) if stage is not None]
 
 
-def _periods(fit: Fitted, people: People) -> int:
+def _periods(fit: AnyFit, people: People) -> int:
     live = fit._specification.live_periods
     return int(np.searchsorted(live, people.outcomes.horizon)) if live else 1
 
@@ -184,7 +185,7 @@ def _fit_block(specification: Specification, rows: Rows, options: Mapping[str, A
     return _Refits(specification, *run_block(fit_model, *arguments, keep=_brief, device=device))
 
 
-def _mixed(fit: Fitted, sample: Sample, options: Mapping[str, Any]) -> _Refit:
+def _mixed(fit: AnyFit, sample: Sample, options: Mapping[str, Any]) -> _Refit:
     specification = fit._specification
     rows = rows_of(specification, sample, options)
 
@@ -200,7 +201,7 @@ def _mixed(fit: Fitted, sample: Sample, options: Mapping[str, Any]) -> _Refit:
     return lambda weights: _fit_block(specification, _with_weights(rows, weights), options)
 
 
-def _risk(fit: Fitted, sample: Sample, options: Mapping[str, Any]) -> _Refit:
+def _risk(fit: AnyFit, sample: Sample, options: Mapping[str, Any]) -> _Refit:
     blind, (earlier,) = (
         dataclasses.replace(sample, treated=0 * sample.treated),
         fit._specification.design.moderators,
@@ -227,7 +228,7 @@ def _risk(fit: Fitted, sample: Sample, options: Mapping[str, Any]) -> _Refit:
     return refit
 
 
-def _tree(fit: Fitted, sample: Sample, options: Mapping[str, Any]) -> _Refit:
+def _tree(fit: AnyFit, sample: Sample, options: Mapping[str, Any]) -> _Refit:
     specification, device = fit._specification, find_device(options["device"])
     search, rows, moderators, limits = tree_inputs(
         specification.structure, rows_of(specification, sample, options), sample, fit.test, options
@@ -241,7 +242,7 @@ def _tree(fit: Fitted, sample: Sample, options: Mapping[str, Any]) -> _Refit:
     return refit
 
 
-_BUILDERS: dict[Any, Callable[[Fitted, Sample, Mapping[str, Any]], _Refit]] = {
+_BUILDERS: dict[Any, Callable[[AnyFit, Sample, Mapping[str, Any]], _Refit]] = {
     mixed_model: _mixed,
     effect_model: _mixed,
     risk_model: _risk,

@@ -16,11 +16,12 @@ from metamob_bayes.data.roles import offset_terms, weights_of
 from metamob_bayes.errors import InputError
 from metamob_bayes.models.eligibility import scorable
 from metamob_bayes.workflows.comparable import require_comparable
-from metamob_bayes.workflows.validation.people import Fitted, People, Target
+from metamob_bayes.workflows.fits import AnyFit
+from metamob_bayes.workflows.validation.people import People, Target
 
 
 def tables_of(
-    fit: Fitted, new: object, target: Target
+    fit: AnyFit, new: object, target: Target
 ) -> tuple[int, Callable[[int], tuple[CodedTable, Roles]]]:
     """How many versions the new data have, and a function that gives each."""
     if isinstance(new, Imputations):
@@ -33,7 +34,7 @@ def tables_of(
     return 1, lambda _: table
 
 
-def new_people(fit: Fitted, table: CodedTable, roles: Roles, target: Target) -> tuple[People, list[str]]:
+def new_people(fit: AnyFit, table: CodedTable, roles: Roles, target: Target) -> tuple[People, list[str]]:
     """Those who can be predicted and scored, and a note on the rest."""
     lacking = {"an outcome, arm, trial or weight": ~scorable(table)}
     if fit.imputations is None and hasattr(fit, "_specification"):

@@ -10,7 +10,8 @@ import pandas as pd
 
 from metamob_bayes.engine.validation.measures import measure, names_of
 from metamob_bayes.numerics.cluster import on_cluster
-from metamob_bayes.workflows.validation.people import Fitted, People, Target
+from metamob_bayes.workflows.fits import AnyFit
+from metamob_bayes.workflows.validation.people import People, Target
 from metamob_bayes.workflows.validation.replicates import estimate_optimism, way_of_counting
 from metamob_bayes.workflows.validation.results import (
     Result,
@@ -49,7 +50,7 @@ class Bootstrap(Result):
 
 
 def bootstrap(
-    fit: Fitted,
+    fit: AnyFit,
     replicates: int = 100,
     seed: int = 0,
     *,

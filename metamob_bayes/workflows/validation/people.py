@@ -15,13 +15,13 @@ from metamob_bayes.data.columns import Floats
 from metamob_bayes.data.labels import cells_of, label_of, positions
 from metamob_bayes.engine.validation.outcomes import Forecast, Indices, Outcomes
 from metamob_bayes.engine.validation.resampling import Population
+from metamob_bayes.errors import InputError
 from metamob_bayes.models.arguments import require_period_end
+from metamob_bayes.models.eligibility import scorable
 from metamob_bayes.models.fit_check import require_fit
 from metamob_bayes.models.forests.result import Forest
 from metamob_bayes.models.result import Model
-
-Fitted = Any
-"""A fitted model of any kind. The package's docstring lists what it must offer."""
+from metamob_bayes.workflows.fits import AnyFit
 
 
 @dataclass(frozen=True)
@@ -31,16 +31,18 @@ class Target:
     kind: Any  # as in `Outcomes`
     time: float | None  # for survival
     causal: bool  # whether the contrasts of the arms are effects
+    linear: bool  # whether an effect on the link scale is the difference in outcomes
 
     @staticmethod
-    def of(fit: Fitted, time: float | None) -> "Target":
+    def of(fit: AnyFit, time: float | None) -> "Target":
         require_fit("Validation", fit, Model | Forest)
         if time is not None:
             require_period_end(time, fit.ipd.period_ends)
         own = fit.options.get("node_model")
         kinds = {"binomial": "binary", "survival": "binary", "poisson": "count"}
         kind = "real" if own is not None and own.mean is None else kinds.get(fit.ipd.family, "real")
-        return Target(kind, fit.horizon if time is None else time, not fit.options.get("interim"))
+        linear = fit.ipd.family == "gaussian" and own is None
+        return Target(kind, fit.horizon if time is None else time, not fit.options.get("interim"), linear)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +55,7 @@ class People:
     target: Target
 
     @staticmethod
-    def fitted(fit: Fitted, target: Target, imputation: int = 0) -> "People":
+    def fitted(fit: AnyFit, target: Target, imputation: int = 0) -> "People":
         """Those of a plain fit, or of a pooled one as one imputation completed them."""
         ipd = fit.ipd if fit.imputations is None else fit.imputations[imputation]
         return People(ipd._coded, ipd.roles, np.flatnonzero(fit._sample.kept), target)
@@ -105,29 +107,34 @@ class People:
         trial, arm = table.trial.codes[rows], table.treated[rows].astype(np.intp)
         return Population.of(trial, arm, self.weight, [values[rows] for values in contents])
 
-    def forecast(self, fit: Fitted, *, lenient: bool = True) -> Forecast:
+    def forecast(self, fit: AnyFit, *, lenient: bool = True) -> Forecast:
         """If `lenient`, a label that the model never saw counts as the commonest that it did."""
         frame = for_unit_exposure(fit, _with_known_labels(fit, self.frame) if lenient else self.frame)
         time, link = self.target.time, fit.predict_effect(frame)
-        is_linear = fit.ipd.family == "gaussian" and fit.options.get("node_model") is None
-        difference = link if is_linear else fit.predict_effect(frame, scale="difference", time=time)
+        difference = link if self.target.linear else fit.predict_effect(frame, scale="difference", time=time)
         return Forecast(fit.predict(frame, treated=False, time=time), difference, link)
 
 
-def plain_models(fit: Fitted) -> int:
-    return 1 if fit.imputations is None else len(fit.imputations)
+def observed_people(fit: AnyFit, target: Target) -> People:
+    """Those fitted, less any whose outcome was imputed. Their covariates keep their holes."""
+    if fit.imputations is None:
+        return People.fitted(fit, target)
+    ipd = fit.ipd
+    if fit.imputations._holes_inferred and ipd.family != "gaussian" and not scorable(ipd._coded).all():
+        raise InputError(
+            f"Only observed outcomes can be scored, but an imputed {ipd.roles.response!r} that "
+            "is the same in every imputation cannot be told from one. Give from_frames the table with its "
+            "holes as incomplete=, or from_long the rows of imputation 0."
+        )
+    return People(ipd._coded, ipd.roles, np.flatnonzero(scorable(ipd._coded)), target)
 
 
-def plain_model(fit: Fitted, index: int) -> Fitted:
-    return fit if fit.imputations is None else fit.per_imputation(index)
-
-
-def for_unit_exposure(fit: Fitted, frame: pd.DataFrame) -> pd.DataFrame:
+def for_unit_exposure(fit: AnyFit, frame: pd.DataFrame) -> pd.DataFrame:
     exposure = fit.ipd.roles.exposure
     return frame if exposure is None else frame.assign(**{exposure: 1.0})
 
 
-def _with_known_labels(fit: Fitted, frame: pd.DataFrame) -> pd.DataFrame:
+def _with_known_labels(fit: AnyFit, frame: pd.DataFrame) -> pd.DataFrame:
     sample, changes = fit._sample, {}
     for name, coding in sample.codings.items():
         if not coding.levels:

@@ -16,9 +16,10 @@ from metamob_bayes.errors import InputError
 from metamob_bayes.models.arguments import require_number
 from metamob_bayes.models.result import as_count
 from metamob_bayes.numerics.batches import run_replicates
+from metamob_bayes.workflows.fits import AnyFit, plain_model, plain_models
 from metamob_bayes.workflows.validation.by_trial import ByTrial, summarise_trials
 from metamob_bayes.workflows.validation.new_people import new_people, tables_of
-from metamob_bayes.workflows.validation.people import Fitted, People, Target, plain_model, plain_models
+from metamob_bayes.workflows.validation.people import People, Target
 from metamob_bayes.workflows.validation.results import (
     Result,
     interval,
@@ -72,7 +73,7 @@ class Performance(Result):
 
 
 def performance(
-    fit: Fitted, new: object = None, *, time: float | None = None, groups: int = 5
+    fit: AnyFit, new: object = None, *, time: float | None = None, groups: int = 5
 ) -> Performance:
     """How well a model's population-level predictions match outcomes and benefit.
 
@@ -116,7 +117,7 @@ def measure_trials(people: People, forecast: Forecast, trials: range | list[int]
 
 
 def _assess(
-    fit: Fitted,
+    fit: AnyFit,
     predicted: Callable[[int], tuple[People, Forecast]],
     count: int,
     groups: int,

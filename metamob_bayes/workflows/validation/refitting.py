@@ -8,12 +8,12 @@ from metamob_bayes.data.subsets import reweighted
 from metamob_bayes.errors import FitError
 from metamob_bayes.models.eligibility import randomized, trials_with_both_arms
 from metamob_bayes.models.selection import BY_TRIALS
-from metamob_bayes.workflows.validation.people import Fitted
+from metamob_bayes.workflows.fits import AnyFit
 
 NOT_CONVERGED = "The fit did not converge."
 
 
-def refit_on(fit: Fitted, weight: Floats, *, imputations: int | None = None, **changes: Any) -> Fitted:
+def refit_on(fit: AnyFit, weight: Floats, *, imputations: int | None = None, **changes: Any) -> AnyFit:
     """`weight` is over the rows of the data. With imputations, those rows alone are imputed afresh."""
     data = reweighted(fit.ipd, weight)
     changes = for_few_trials(fit, data) | changes
@@ -25,7 +25,7 @@ def refit_on(fit: Fitted, weight: Floats, *, imputations: int | None = None, **c
     return refitted
 
 
-def for_few_trials(fit: Fitted, data: IPD) -> dict[str, Any]:
+def for_few_trials(fit: AnyFit, data: IPD) -> dict[str, Any]:
     """The options that drop the random terms which the trials in `data` are too few to estimate."""
     table, options = data._coded, fit.options
     trials = len(table.trial.levels)

@@ -17,8 +17,9 @@ from metamob_bayes.models.arguments import require_batch, require_choice, requir
 from metamob_bayes.models.selection import SELECTING
 from metamob_bayes.numerics.batches import SHORT_TASKS, Failure, attempt, attempt_blocks, cores, stream
 from metamob_bayes.numerics.gathering import on_device
+from metamob_bayes.workflows.fits import AnyFit, plain_model, plain_models
 from metamob_bayes.workflows.validation.lean import Shortcut
-from metamob_bayes.workflows.validation.people import Fitted, People, Target, plain_model, plain_models
+from metamob_bayes.workflows.validation.people import People, Target
 from metamob_bayes.workflows.validation.refitting import refit_on
 
 MAX_REPLICATES = 100_000
@@ -37,7 +38,7 @@ _BLOCK_ROWS, _GPU_BLOCK_ROWS = 2**15, 2**18
 _LARGEST_BLOCK = 128
 
 
-def changes_for(fit: Fitted, share: float) -> dict[str, Any]:
+def changes_for(fit: AnyFit, share: float) -> dict[str, Any]:
     """The options that keep the analysis the same when a draw counts as `share` of a person."""
     changes: dict[str, Any] = {}
     if share < 1 and "min_size" in fit.options:
@@ -54,7 +55,7 @@ class Resampled:
     its usual size, and a tree overgrows. So `duplicates` can count a draw as less than a person.
     """
 
-    def __init__(self, fit: Fitted, target: Target, duplicates: str) -> None:
+    def __init__(self, fit: AnyFit, target: Target, duplicates: str) -> None:
         self.fit, self.people = fit, People.fitted(fit, target)
         self.population = self.people.population(fit._sample.codings)
         self.share = SHARES[duplicates]
@@ -64,7 +65,7 @@ class Resampled:
         is_lean = Shortcut.exists(fit, self.people) and not reprices
         self.shortcut = Shortcut(fit, self.people, self.share, self.changes) if is_lean else None
 
-    def apparent(self, completed: Fitted, people: People) -> Forecast:
+    def apparent(self, completed: AnyFit, people: People) -> Forecast:
         """The fit's own forecast for the `people` of a plain model, which may be of another imputation."""
         return (
             self.shortcut.apparent(completed._sample.values) if self.shortcut else people.forecast(self.fit)
@@ -116,7 +117,7 @@ class Optimism(NamedTuple):
     failures: dict[str, int]
 
 
-def way_of_counting(fit: Fitted, duplicates: str | None, for_trees: str) -> str:
+def way_of_counting(fit: AnyFit, duplicates: str | None, for_trees: str) -> str:
     if duplicates is None:
         return for_trees if "min_size" in fit.options else "counted"
     require_choice("duplicates", duplicates, SHARES)
@@ -128,7 +129,7 @@ def counted(reasons: Iterable[str]) -> dict[str, int]:
 
 
 def estimate_optimism(
-    fit: Fitted,
+    fit: AnyFit,
     target: Target,
     measuring: Measuring,
     replicates: int,
@@ -149,7 +150,7 @@ def estimate_optimism(
         """With its measures in its own imputation, and in the next."""
         model = Resampled(completed.get(imputation), target, duplicates)
 
-        def measured_in(other: Fitted, people: People) -> Floats:
+        def measured_in(other: AnyFit, people: People) -> Floats:
             return measuring(people.outcomes, model.apparent(other, people), people.weight)
 
         apparent = elsewhere = measured_in(model.fit, model.people)

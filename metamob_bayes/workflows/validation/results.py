@@ -12,7 +12,8 @@ from metamob_bayes.engine.validation.combining import over_imputations
 from metamob_bayes.engine.validation.outcomes import censoring_factor
 from metamob_bayes.models.explained import pooled_r_squared
 from metamob_bayes.models.inference import t_quantiles
-from metamob_bayes.workflows.validation.people import Fitted, People, Target
+from metamob_bayes.workflows.fits import AnyFit
+from metamob_bayes.workflows.validation.people import People, Target
 
 _EDGE = 1e-12
 WHY_UNDEFINED = {
@@ -30,7 +31,7 @@ WHY_UNDEFINED = {
 class Result(Displayed):
     """Tables are copied on each access, so changing one changes nothing else."""
 
-    fit: Fitted
+    fit: AnyFit
     _target: Target
     notes: tuple[str, ...]
     """What is missing from the tables and why, and what else a reader should know."""

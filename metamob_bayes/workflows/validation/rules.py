@@ -19,14 +19,9 @@ from metamob_bayes.models.arguments import require_choice, require_number
 from metamob_bayes.models.rubin import average
 from metamob_bayes.numerics.batches import run_replicates
 from metamob_bayes.numerics.cluster import on_cluster
+from metamob_bayes.workflows.fits import AnyFit, plain_models
 from metamob_bayes.workflows.validation.cross_fitting import cross_fit
-from metamob_bayes.workflows.validation.people import (
-    Fitted,
-    People,
-    Target,
-    for_unit_exposure,
-    plain_models,
-)
+from metamob_bayes.workflows.validation.people import People, Target, for_unit_exposure
 from metamob_bayes.workflows.validation.replicates import Optimism, estimate_optimism, way_of_counting
 from metamob_bayes.workflows.validation.results import Result, interval, people_notes
 from metamob_bayes.workflows.validation.thresholds import Scale, read_thresholds, sign_warning
@@ -93,7 +88,7 @@ class TreatmentRule(Result):
 
 
 def treatment_rule(
-    fit: Fitted,
+    fit: AnyFit,
     threshold: float | Sequence[float],
     better: str,
     *,

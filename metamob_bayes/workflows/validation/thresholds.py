@@ -13,7 +13,8 @@ from metamob_bayes.data.columns import Floats, shortened
 from metamob_bayes.engine.validation.outcomes import Forecast
 from metamob_bayes.errors import InputError
 from metamob_bayes.models.arguments import benefit_sign, require_number, require_scale, require_threshold
-from metamob_bayes.workflows.validation.people import Fitted, Target
+from metamob_bayes.workflows.fits import AnyFit
+from metamob_bayes.workflows.validation.people import Target
 
 _CURVE_POINTS = 40
 
@@ -27,7 +28,7 @@ class Scale:
     unit: float  # one person's SD, for the standardized scale
 
     @staticmethod
-    def of(fit: Fitted, name: str, better: str) -> "Scale":
+    def of(fit: AnyFit, name: str, better: str) -> "Scale":
         sign = -benefit_sign(better, fit.ipd.family)
         require_scale(name, getattr(fit, "ratio_name", None) is not None)
         return Scale(name, sign, fit._effect_unit if name == "standardized" else 1.0)

@@ -13,11 +13,11 @@ from metamob_bayes.engine.validation.measures import names_of
 from metamob_bayes.engine.validation.outcomes import Forecast
 from metamob_bayes.errors import InputError
 from metamob_bayes.models.arguments import require_batch, require_choice
-from metamob_bayes.models.eligibility import scorable
 from metamob_bayes.numerics.batches import attempt_replicates
 from metamob_bayes.numerics.cluster import on_cluster
+from metamob_bayes.workflows.fits import AnyFit
 from metamob_bayes.workflows.validation.by_trial import ByTrial, summarise_trials
-from metamob_bayes.workflows.validation.people import Fitted, People, Target
+from metamob_bayes.workflows.validation.people import People, Target, observed_people
 from metamob_bayes.workflows.validation.performance import measure_trials
 from metamob_bayes.workflows.validation.refitting import refit_on
 from metamob_bayes.workflows.validation.results import Result, people_notes
@@ -56,7 +56,7 @@ class LeaveOneTrialOut(Result):
 
 
 def leave_one_trial_out(
-    fit: Fitted, *, time: float | None = None, workers: int | None = None, client: Any = None
+    fit: AnyFit, *, time: float | None = None, workers: int | None = None, client: Any = None
 ) -> LeaveOneTrialOut:
     """The performance to expect in a new trial.
 
@@ -117,20 +117,6 @@ def leave_one_trial_out(
     return LeaveOneTrialOut(
         fit, target, tuple(notes), failures, summary, _prediction_table(people, Forecast(*predicted))
     )
-
-
-def observed_people(fit: Fitted, target: Target) -> People:
-    """Those fitted, less any whose outcome was imputed. Their covariates keep their holes."""
-    if fit.imputations is None:
-        return People.fitted(fit, target)
-    ipd = fit.ipd
-    if fit.imputations._holes_inferred and ipd.family != "gaussian" and not scorable(ipd._coded).all():
-        raise InputError(
-            f"Only observed outcomes can be scored, but an imputed {ipd.roles.response!r} that "
-            "is the same in every imputation cannot be told from one. Give from_frames the table with its "
-            "holes as incomplete=, or from_long the rows of imputation 0."
-        )
-    return People(ipd._coded, ipd.roles, np.flatnonzero(scorable(ipd._coded)), target)
 
 
 def _remarks(changed: Mapping[str, Any], unseen: list[str]) -> list[str]:
