@@ -138,7 +138,7 @@ def test_one_file_per_trial_in_mixed_formats(command, tmp_path):
         ("--covariates x,y", "", ["'y'", "outcome"]),
         ("--covariates patient", "", ["'patient'"]),
         ("--better less", "", ["--better", "'lower'"]),
-        ("--threshold -2", "", ["--better"]),
+        ("--threshold -2", "", ["--better 'lower' or --better 'higher'"]),
         ("--threshold 2 --better lower", "", ["--threshold -2"]),
         ("--imputations 1", "", ["--imputations"]),
         ("--skip trees", "", ["--skip", "Did you mean 'tree'"]),

@@ -11,9 +11,9 @@ import typer
 from metamob_bayes import InputError
 from metamob_bayes.cli import options as shared
 from metamob_bayes.cli.options import option
+from metamob_bayes.cli.scoring import columns_for, refuse_extremes, scores
 from metamob_bayes.data.files.people import read_people
 from metamob_bayes.report.safe_csv import csv_text
-from metamob_bayes.workflows.analysis.scoring import columns_for, refuse_extremes, scores
 from metamob_bayes.workflows.outputs import require_free
 from metamob_bayes.workflows.saving.files import load
 

@@ -208,7 +208,7 @@ def test_which_way_is_better_is_never_guessed(better, words):
     ipd = ipd_of(four_trials(effect=-3))
     analysis = mb.analyze(ipd, ["x", "z"], better=better, skip=AVERAGE_ONLY, progress=False)
     assert f"On average, the treatment {words}" in headlines(analysis)
-    assert ("--better lower" in Page(render(analysis, [])).text) == (better is None)
+    assert ("better='lower'" in Page(render(analysis, [])).text) == (better is None)
     assert analysis.imputations is None
 
 

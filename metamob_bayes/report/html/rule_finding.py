@@ -30,7 +30,8 @@ def rule_finding(analysis: Analysis, words: Words) -> Iterator[Finding]:
         yield Finding(
             "No treatment rule was made, since the analysis was not told which way is better.",
             f"Effects are given only as raising or lowering {words.outcome}. Run again with "
-            f"{direction_options(words.ipd.family)} to add the rule and the probabilities of benefit.",
+            f"{direction_options(words.ipd.family)} (--better in a command) to add the rule and the "
+            "probabilities of benefit.",
         )
         return
     if analysis.rule is None:

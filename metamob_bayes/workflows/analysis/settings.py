@@ -65,7 +65,7 @@ class Settings:
 
 def direction_options(family: str) -> str:
     ways = ("later", "sooner") if family == "survival" else ("lower", "higher")
-    return "--better {} or --better {}".format(*ways)
+    return "better={!r} or better={!r}".format(*ways)
 
 
 def check_direction(better: str | None, threshold: float | None, family: str) -> None:
@@ -74,9 +74,7 @@ def check_direction(better: str | None, threshold: float | None, family: str) ->
         return
     require_number("threshold", threshold, -1e300, 1e300)
     if better is None:
-        raise InputError(
-            f"A threshold needs to know which way is good. Add {direction_options(family)} (better= in Python)."
-        )
+        raise InputError(f"A threshold needs to know which way is good. Add {direction_options(family)}.")
     if threshold * sign < 0:
         raise InputError(
             f"With better={better!r}, threshold={threshold:g} would be a harm. It is an effect of treatment "

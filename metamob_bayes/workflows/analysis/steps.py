@@ -118,7 +118,8 @@ class _Run:
 
     @property
     def undirected(self) -> str | None:
-        reason = f"Which way is better was not stated. Add {direction_options(self.ipd.family)}."
+        ways = direction_options(self.ipd.family)
+        reason = f"Which way is better was not stated. Add {ways} (--better in a command)."
         return None if self.settings.better else reason
 
     @property
