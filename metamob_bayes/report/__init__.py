@@ -2,6 +2,7 @@
 
 # Each registers its summaries or plots on the results.
 from metamob_bayes.report import (
+    analysis_report,
     audit_plot,
     comparison_report,
     equation,

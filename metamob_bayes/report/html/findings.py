@@ -4,10 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from metamob_bayes.display import plot_of, summary_of
-from metamob_bayes.errors import InputError
 from metamob_bayes.models.risk import SCORE
-from metamob_bayes.report.formatting import count, p_value, paragraphs, plain_rule, plural, wrapped
+from metamob_bayes.report.formatting import count, p_value, plain_rule, plural
 from metamob_bayes.report.html.parts import Finding, chance, joined, percent, sentences
 from metamob_bayes.report.html.rule_finding import rule_finding
 from metamob_bayes.report.html.words import Words, cell, clear_sign
@@ -21,18 +19,6 @@ def findings(analysis: Analysis) -> list[Finding]:
     words = Words.of(analysis)
     parts = (_cautions, _average, _subgroups, _gradients, _prediction, rule_finding)
     return [finding for part in parts for finding in part(analysis, words)]
-
-
-@summary_of.register
-def analysis_summary(analysis: Analysis) -> str:
-    return paragraphs(*(wrapped(f"{one.headline} {one.detail}") for one in findings(analysis)))
-
-
-@plot_of.register
-def analysis_plot(analysis: Analysis, ax: object) -> object:
-    if (result := analysis.tree or analysis.trial_effects or analysis.average) is None:
-        raise InputError("No model could be fitted, so there is nothing to plot. The reasons are in not_run.")
-    return result.plot(ax)
 
 
 def _cautions(analysis: Analysis, _: Words) -> Iterator[Finding]:
