@@ -11,6 +11,7 @@ from metamob_bayes.data.columns import Floats, first_cell, refuse_cells
 from metamob_bayes.data.labels import Cells, cells_of, number_in
 from metamob_bayes.errors import InputError
 
+_ENOUGH_TO_TELL = 2000  # distinct values
 # Also what was meant as a number but cannot be read as one: "1,5", "1 200", "12%", "$5", "(3.5)".
 _NUMBER_LIKE = re.compile(r"\(?[-+\u2212]?[$€£]?\s?[.,]?\d[\d.,'\u2019\s]*([eE][-+]?\d+)?[%$€£]?\)?")
 
@@ -40,14 +41,14 @@ def numbers_in(cells: Cells) -> Floats | None:
     return _finite(cells.column, np.array([*numbers, np.nan])[cells.codes])
 
 
-def is_mostly_numbers(cells: Cells, most: int = 2000) -> bool:
-    """By rows or by distinct values; the first `most` of them are enough to tell."""
-    texts = [str(value).strip() for value in cells.values[:most]]
+def is_mostly_numbers(cells: Cells) -> bool:
+    """By rows or by distinct values."""
+    texts = [str(value).strip() for value in cells.values[:_ENOUGH_TO_TELL]]
     matches = [_NUMBER_LIKE.fullmatch(text) is not None for text in texts]
     if not any(matches):
         return False
     filled, numeric = np.array([text != "" for text in texts]), np.array(matches)
-    counts = cells.counts()[:most]
+    counts = cells.counts()[:_ENOUGH_TO_TELL]
     return bool(2 * numeric.sum() > filled.sum() or 2 * counts[numeric].sum() > counts[filled].sum())
 
 

@@ -13,7 +13,7 @@ MAX_LEVELS = 64
 
 
 def candidate_names(columns: Sequence[str], argument: str) -> list[str]:
-    names = list(dict.fromkeys(as_names(columns)))
+    names = as_names(columns)
     if not names:
         raise InputError(f"There are no columns to examine. Name at least one with {argument}=.")
     return names

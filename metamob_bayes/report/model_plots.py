@@ -19,6 +19,8 @@ from metamob_bayes.report.formatting import count, decimals_for, plain_rule, spa
 from metamob_bayes.report.path_plot import path_plot
 from metamob_bayes.workflows.fits import arms_of, outcome_of
 
+_RULE_WIDTH = 40
+
 
 @plot_of.register
 def mixed_model_plot(fit: MixedModel, ax: Any) -> Any:
@@ -44,16 +46,16 @@ def risk_model_plot(fit: RiskModel, ax: Any) -> Any:
     return ax
 
 
-def wrapped_rule(rule: str, width: int = 40) -> str:
+def wrapped_rule(rule: str) -> str:
     """Broken between conditions, where it can be."""
     first, *others = plain_rule(rule).split(" and ")
     lines = [first]
     for condition in others:
-        if len(lines[-1]) + len(condition) < width:
+        if len(lines[-1]) + len(condition) < _RULE_WIDTH:
             lines[-1] += f" and {condition}"
         else:
             lines.append(f"and {condition}")
-    return "\n".join(textwrap.fill(line, width + 5) for line in lines)
+    return "\n".join(textwrap.fill(line, _RULE_WIDTH + 5) for line in lines)
 
 
 def effects_plot(fit: Model, ax: Any, labels: Sequence[str], effects: pd.DataFrame) -> Any:

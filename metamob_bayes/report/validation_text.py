@@ -182,7 +182,7 @@ def effect_name(result: Result) -> str:
 
 
 def threshold_name(rule: TreatmentRule) -> str:
-    ratio = getattr(rule.fit, "ratio_name", None)
+    ratio = rule.fit.ratio_name
     names = {"ratio": ratio, "link": ratio and f"log {ratio}", "standardized": "standardized effect"}
     return effect_name(rule) if rule.scale == "difference" else names[rule.scale] or "effect"
 

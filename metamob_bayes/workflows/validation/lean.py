@@ -71,7 +71,7 @@ class Shortcut:
     def exists(fit: AnyFit, people: People) -> bool:
         options = fit.options
         return (
-            getattr(fit, "_fit_again", None) in _BUILDERS
+            fit._fit_again in _BUILDERS
             # Knots, trial means and the folds of trials follow the resample.
             and not (options.get("splines") or options.get("within_trial") or options["tuning"] == BY_TRIALS)
             # These steps follow the engine's search.

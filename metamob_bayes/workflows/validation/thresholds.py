@@ -30,7 +30,7 @@ class Scale:
     @staticmethod
     def of(fit: AnyFit, name: str, better: str) -> "Scale":
         sign = -benefit_sign(better, fit.ipd.family)
-        require_scale(name, getattr(fit, "ratio_name", None) is not None)
+        require_scale(name, fit.ratio_name is not None)
         return Scale(name, sign, fit._effect_unit if name == "standardized" else 1.0)
 
     def ranking(self, forecast: Forecast) -> Floats:
