@@ -80,6 +80,7 @@ def test_a_real_trial(command, load_data, tmp_path):
         ("--control placebo", ["--control", "'placebo'"]),
         ("--outcome group", ["'group'", "not a number"]),
         ("--trial centre", ["only one trial", "--model"]),
+        ("--prior turner-2015", ["turner-2015", "log odds"]),
         ("--alpha 5", ["--alpha", "0 to 1"]),
         ("--min-size 0", ["--min-size"]),
         ("--max-depth -1", ["--max-depth"]),

@@ -64,9 +64,7 @@ def analyze(
     method: Annotated[
         str | None, option("Of the effect model: lasso (the default, but in large data), mpl or boosting.")
     ] = None,
-    prior: Annotated[
-        str | None, option("A preset, or a TOML file, for the effect's variation.", "NAME")
-    ] = None,
+    prior: shared.Prior = None,
     split_on: Annotated[
         str | None, option("effect (the default), or any change in baseline or effect.")
     ] = None,

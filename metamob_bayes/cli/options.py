@@ -30,6 +30,7 @@ Exposure = Annotated[str | None, option("For counts, the column of time at risk.
 Link = Annotated[str | None, option("For events, logit (the default) or cloglog.")]
 Weights = Annotated[str | None, option("A column of frequency weights.", "COLUMN")]
 Offset = Annotated[str | None, option("A column added to the linear predictor.", "COLUMN")]
+Prior = Annotated[str | None, option("A preset, or a TOML file, for the effect's variation.", "NAME")]
 MaxDepth = Annotated[int | None, option("The most splits above a subgroup.")]
 Categorical = Annotated[str | None, option("Columns whose numbers are labels.", "A,B,C")]
 Numeric = Annotated[str | None, option("Columns with value labels whose codes are numbers.", "A,B,C")]

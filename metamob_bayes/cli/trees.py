@@ -32,6 +32,7 @@ def tree(
     offset: shared.Offset = None,
     model: Annotated[str, option("metamob-si, metamob-ri, mob-ri or mob.")] = "metamob-si",
     method: Annotated[str, option("mpl, reml, ml or pql; lasso or boosting select among --adjust.")] = "mpl",
+    prior: shared.Prior = None,
     test: Annotated[str | None, option("within-trial (the default, except for mob) or classic.")] = None,
     split_on: Annotated[
         str, option("any, or effect to split only where the treatment effect changes.")

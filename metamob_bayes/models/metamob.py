@@ -23,6 +23,7 @@ from metamob_bayes.models.terms import Column
 from metamob_bayes.models.tree import Tree
 from metamob_bayes.numerics.buckets import bucket
 from metamob_bayes.priors import Prior
+from metamob_bayes.priors.preset_files import as_prior
 
 MODELS: dict[str, tuple[Baseline, bool]] = {
     "metamob-si": ("stratified", True),
@@ -38,7 +39,7 @@ def metamob(
     *,
     model: str = "metamob-si",
     method: str = "mpl",
-    prior: Prior | None = None,
+    prior: Prior | str | None = None,
     test: Literal["within-trial", "classic"] | None = None,
     split_on: str = "any",
     adjust: Sequence[str] = (),
@@ -67,7 +68,7 @@ def metamob(
         model: "metamob-si" (a baseline for each subgroup and trial, and a random effect), "metamob-ri"
             (random baseline and effect), "mob-ri" (random baseline) or "mob" (trials ignored).
         method: As in `mixed_model`. "lasso" and "boosting" select among `adjust`, anew in each round.
-        prior: From `metamob_bayes.priors`, as in `mixed_model`.
+        prior: From `metamob_bayes.priors`, or a preset's name or file, as in `mixed_model`.
         test: "within-trial", or the paper's "classic". Only "mob" uses "classic" by default.
         split_on: "any" change in baseline or effect, or only a change in the treatment "effect".
         adjust: Covariates with one coefficient across subgroups. Rows that lack one are left out.
@@ -89,6 +90,7 @@ def metamob(
         device: "cpu" (the default) or "gpu".
     """
     moderators, adjust = as_names(moderators), as_names(adjust)
+    prior = as_prior(prior)
     options = {name: value for name, value in locals().items() if name != "ipd"}
     split_test = check_tree_options(options)
     sample = first_sample(ipd, adjust, moderators)

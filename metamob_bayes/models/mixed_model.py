@@ -17,6 +17,7 @@ from metamob_bayes.models.specifying import specify
 from metamob_bayes.models.terms import Column, Term, spline_of
 from metamob_bayes.numerics.buckets import bucket
 from metamob_bayes.priors import Prior
+from metamob_bayes.priors.preset_files import as_prior
 
 Kind = TypeVar("Kind", bound=MixedModel)
 
@@ -30,7 +31,7 @@ def mixed_model(
     effect: str = "random",
     correlated: bool = True,
     method: str = "mpl",
-    prior: Prior | None = None,
+    prior: Prior | str | None = None,
     residual: str = "common",
     within_trial: bool = False,
     splines: Sequence[str] | Mapping[str, int] = (),
@@ -55,7 +56,8 @@ def mixed_model(
         correlated: Whether to estimate a correlation, when baseline and effect are both random.
         method: "mpl" (REML plus the log of a prior), "reml", "ml" or "pql"; or "lasso" or "boosting", which
             select among the covariates and interactions.
-        prior: From `metamob_bayes.priors`. One on a single tau is for the effect's, if that is random.
+        prior: From `metamob_bayes.priors`, or a preset's name or file. One on a single tau is for the
+            effect's, if that is random.
         residual: "common", or "by-trial" for a residual variance in each trial.
         within_trial: Whether to centre each column in its trial, so that differences between trials inform
             no coefficient.
@@ -71,6 +73,7 @@ def mixed_model(
         device: "cpu" (the default) or "gpu".
     """
     covariates, moderators = as_names(covariates), as_names(moderators)
+    prior = as_prior(prior)
     options = {name: value for name, value in locals().items() if name != "ipd"}
     sample, design = select_design(ipd, covariates, moderators, options)
     return fit_design(MixedModel, ipd, sample, design, mixed_model, options)
@@ -81,7 +84,7 @@ def mixed_options(given: Mapping[str, Any]) -> dict[str, Any]:
     defaults = mixed_model.__kwdefaults__ or {}
     for name in given:
         require_choice("option", name, defaults)
-    return defaults | dict(given)
+    return defaults | dict(given) | {"prior": as_prior(given.get("prior"))}
 
 
 def select_design(

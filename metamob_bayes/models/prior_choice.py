@@ -22,7 +22,7 @@ def resolve_prior(
     if prior is not None and not isinstance(prior, SpreadPrior | CovariancePrior):
         raise InputError(
             f"prior={prior!r} is not a prior. Use one from metamob_bayes.priors, such as HalfCauchy(0.5), "
-            "or a preset from priors.load(name)."
+            "or a preset's name."
         )
     penalized = method == "mpl" or method in SELECTING
     if prior is not None and not penalized:

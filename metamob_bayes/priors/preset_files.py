@@ -59,6 +59,11 @@ def load(name_or_path: str | os.PathLike[str]) -> Prior:
         raise InputError(f"In {path}: {error}") from None
 
 
+def as_prior(given: Prior | str | None) -> Prior | None:
+    """Text is loaded. Fits keep the result, so that a refit needs no file."""
+    return load(given) if isinstance(given, str) else given
+
+
 def _shipped() -> dict[str, Path]:
     # A wheel carries the files inside the package. A checkout, installed or not, has them at its top level.
     here = Path(__file__).resolve().parent

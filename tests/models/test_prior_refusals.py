@@ -39,7 +39,8 @@ def test_impossible_values(kind, arguments, name):
         ({"prior": priors.Gamma(1, 2)}, "away from zero"),
         ({"prior": priors.Wishart(2, 1.0)}, "away from zero"),
         ({"prior": priors.Gamma(), "method": "reml"}, "uses no prior"),
-        ({"prior": "half-cauchy"}, "not a prior"),
+        ({"prior": "half-cauchy"}, "no preset"),
+        ({"prior": 0.5}, "not a prior"),
     ],
 )
 def test_priors_that_two_trials_cannot_use(options, reason):
@@ -47,6 +48,14 @@ def test_priors_that_two_trials_cannot_use(options, reason):
     for fit in (lambda: mb.mixed_model(ipd, **options), lambda: mb.metamob(ipd, ["x"], **options)):
         with pytest.raises(mb.InputError, match=reason):
             fit()
+
+
+def test_a_presets_name_is_loaded_by_every_fit():
+    ipd = ipd_of(four_trials())
+    for fit in (mb.mixed_model, mb.effect_model, mb.metamob, mb.forest):
+        # The refusal comes after loading and before any compilation.
+        with pytest.raises(mb.InputError, match=r"turner-2015.*log odds"):
+            fit(ipd, ["x"], prior="turner-2015")
 
 
 def test_a_model_with_nothing_random_takes_no_prior():

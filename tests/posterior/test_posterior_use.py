@@ -37,6 +37,11 @@ def test_tables_match_the_fit(post):
     assert "0 divergences" in repr(post)
 
 
+def test_a_presets_name_serves_as_the_prior(post):
+    named = mb.posterior(post.fit, prior="weakly-informative")
+    assert named.prior.source.name == "weakly-informative"
+
+
 def test_each_persons_interval_and_probability_follow_from_the_draws(post):
     new = pd.DataFrame({"x": [-1.0, 0.2]}, index=["b", "a"])
     effects = post.draws["coefficient[treatment]"].to_numpy() + np.outer(

@@ -18,6 +18,7 @@ from metamob_bayes.models.specification import Baseline
 from metamob_bayes.numerics.batches import run_replicates
 from metamob_bayes.numerics.cluster import on_cluster
 from metamob_bayes.priors import Prior
+from metamob_bayes.priors.preset_files import as_prior
 
 MAX_TREES = 20_000
 MAX_PERSON_TREES = 300_000_000
@@ -35,7 +36,7 @@ def forest(
     min_size: float = 20,
     baseline: Baseline = "stratified",
     effect: str = "random",
-    prior: Prior | None = None,
+    prior: Prior | str | None = None,
     link: str | None = None,
     workers: int | None = None,
     client: Any = None,
@@ -55,6 +56,7 @@ def forest(
         client: A Dask client, whose cluster then gets the data and grows the trees.
     """
     moderators = candidate_names(moderators, "moderators")
+    prior = as_prior(prior)
     options = {name: value for name, value in locals().items() if name not in ("ipd", "client")}
     require_number("trees", trees, 2, MAX_TREES, whole=True)
     require_batch(seed, workers)

@@ -15,6 +15,7 @@ from metamob_bayes.models.tree import Tree
 from metamob_bayes.numerics.batches import without_blas_threads
 from metamob_bayes.priors import Prior
 from metamob_bayes.priors.covariance import CovariancePrior
+from metamob_bayes.priors.preset_files import as_prior
 from metamob_bayes.priors.shrinkage import Horseshoe, Laplace, Shrinkage
 
 MAX_NUMBERS = 300_000_000
@@ -28,7 +29,7 @@ def posterior(
     draws: int = 1000,
     seed: int = 0,
     *,
-    prior: Prior | None = None,
+    prior: Prior | str | None = None,
     interactions: str | Shrinkage | None = None,
     method: str = "nuts",
     warmup: int = 500,
@@ -43,7 +44,7 @@ def posterior(
         chains: How many chains to run.
         draws: For each chain, after warm-up.
         seed: The same seed gives the same draws.
-        prior: On the heterogeneity. By default the fit's, or else the default one.
+        prior: On the heterogeneity, as in `mixed_model`. By default the fit's, or else the default one.
         interactions: "unshrunk", "laplace", "horseshoe", or a `priors.Laplace` or `priors.Horseshoe`. By
             default they are unshrunk, but Laplace's if the LASSO or boosting selected among them.
         method: "nuts", or "variational" for a quick approximation on very large data.
@@ -69,7 +70,7 @@ def posterior(
         device or fit.options["device"],
         int(seed),
     )
-    resolved, shrinkage = _prior_for(fit, prior), _shrinkage_for(fit, interactions)
+    resolved, shrinkage = _prior_for(fit, as_prior(prior)), _shrinkage_for(fit, interactions)
     import scipy.linalg  # noqa: F401  JAX calls SciPy's copy of BLAS, which must be loaded to be limited.
 
     with without_blas_threads():

@@ -20,6 +20,7 @@ from metamob_bayes.models.posterior.result import Posterior
 from metamob_bayes.models.posterior.sampling import posterior
 from metamob_bayes.models.risk import risk_model
 from metamob_bayes.models.tree import Tree
+from metamob_bayes.priors.preset_files import as_prior
 from metamob_bayes.workflows.analysis.log import Log
 from metamob_bayes.workflows.analysis.result import Analysis
 from metamob_bayes.workflows.analysis.settings import Plan, Settings, direction_options, make_plan
@@ -82,7 +83,7 @@ def analyze(
     given = {name: value for name, value in locals().items() if name not in ("ipd", "progress")}
     given |= {name: tuple(as_names(given[name])) for name in ("covariates", "skip")}
     given["adjust"] = None if adjust is None else tuple(as_names(adjust))
-    given["prior"] = priors.load(prior) if isinstance(prior, str) else prior
+    given["prior"] = as_prior(prior)
     plan, log = make_plan(ipd, Settings(**given)), Log(progress)
     settings = plan.settings
 

@@ -12,6 +12,7 @@ from metamob_bayes.models.result import Model
 from metamob_bayes.models.selection import SELECTING
 from metamob_bayes.numerics.batches import run_replicates
 from metamob_bayes.priors import HalfCauchy, HalfNormal, Prior, Separate, load
+from metamob_bayes.priors.preset_files import as_prior
 from metamob_bayes.priors.spread import SpreadPrior
 from metamob_bayes.workflows.few_trials.comparison import Comparison, differences, side_by_side
 
@@ -89,7 +90,7 @@ def _labelled(priors: Priors) -> dict[str, Prior]:
         raise InputError("priors= is empty. Name at least one prior, or leave it out for the default set.")
     labelled: dict[str, Prior] = {}
     for label, entry in given:
-        prior = load(entry) if isinstance(entry, str) else entry
+        prior = as_prior(entry)
         if not isinstance(prior, Prior):
             raise InputError(
                 f"priors= holds {entry!r}, which is not a prior. Use one from metamob_bayes.priors, or a "

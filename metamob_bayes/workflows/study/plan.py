@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from metamob_bayes import priors
 from metamob_bayes.data.columns import as_names
 from metamob_bayes.errors import InputError
 from metamob_bayes.models.arguments import require_choice
 from metamob_bayes.models.metamob import MODELS, metamob
+from metamob_bayes.priors.preset_files import as_prior
 from metamob_bayes.workflows.simulation import Scenario, simulate
 
 Arguments = dict[str, Any]
@@ -116,9 +116,7 @@ def methods_of(methods: str | Sequence[str] | Mapping[str, Mapping[str, Any]]) -
             raise InputError(
                 f"The method {name!r} has a table as its prior. Name a preset, or a file of priors."
             )
-        found[str(name)] = own | (
-            {"prior": priors.load(str(own["prior"]))} if isinstance(own.get("prior"), str) else {}
-        )
+        found[str(name)] = own | ({"prior": as_prior(own["prior"])} if "prior" in own else {})
     return found
 
 
