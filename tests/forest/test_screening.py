@@ -98,6 +98,7 @@ def test_halving_keeps_noise_from_splitting():
 
 def test_stability_repeats_the_screen(screened):
     variables = mb.stability(screened, replicates=3).variables
+    assert variables.index.name == screened.screening.table.index.name == "moderator"
     assert variables["kept"][["x", "one"]].tolist() == [1, 0]
 
 

@@ -43,7 +43,7 @@ TABLES: dict[str, tuple[str, Callable[[Any], pd.DataFrame]]] = {
     "trial_effects": ("trial_effects", lambda effects: effects.table),
     "pooled_effects": ("trial_effects", lambda effects: effects.pooled),
     "interactions": ("interactions", lambda found: found.table),
-    "screening": ("screening", lambda screening: screening.table.rename_axis("covariate")),
+    "screening": ("screening", lambda screening: screening.table),
     "subgroups": ("tree", lambda tree: tree.subgroups.rename_axis("subgroup")),
     "splits": ("tree", lambda tree: tree.splits.rename_axis("split")),
     "stability": ("stability", lambda found: found.variables),

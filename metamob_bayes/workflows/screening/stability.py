@@ -177,7 +177,7 @@ def _variables(tree: Tree, cuts: pd.DataFrame, grown: list[_Regrown]) -> pd.Data
     table = pd.DataFrame(columns).assign(in_tree=[name in _shape(tree.root) for name in names])
     if isinstance(tree, ScreenedTree):
         table["kept"] = [np.mean([name in one.kept for one in grown]) for name in names]
-    return table.sort_values(["chosen", "root"], ascending=False, kind="stable").rename_axis("variable")
+    return table.sort_values(["chosen", "root"], ascending=False, kind="stable").rename_axis("moderator")
 
 
 def _companions(tree: Tree, grown: list[_Regrown]) -> tuple[pd.DataFrame, pd.DataFrame]:
