@@ -84,6 +84,17 @@ def require_threshold(
         )
 
 
+def harm_message(threshold: float, better: str, *, is_ratio: bool = False) -> str | None:
+    """If the threshold lies on the side of harm, its sign has probably slipped."""
+    if (threshold - is_ratio) * BENEFIT_SIGNS[better] >= 0:
+        return None
+    return (
+        f"With better={better!r}, threshold={threshold:g} also takes in people who are predicted to be harmed. "
+        "A threshold is an effect of treatment against control, so a benefit of that size is "
+        f"threshold={f'{1 / threshold:.4g}' if is_ratio else f'{-threshold:g}'}."
+    )
+
+
 def assumed_sign(threshold: float, neutral: float) -> int:
     """Where `better` was left out. Lower is then better, unless the threshold casts doubt on that."""
     if threshold > neutral:

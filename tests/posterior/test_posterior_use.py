@@ -57,6 +57,8 @@ def test_each_persons_interval_and_probability_follow_from_the_draws(post):
     assert post.prob_benefit(new).name == "P(effect < 0)"
     with pytest.raises(mb.InputError, match="Say which is good"):
         post.prob_benefit(new, 1.0)
+    with pytest.warns(UserWarning, match="a benefit of that size is threshold=-1"):
+        post.prob_benefit(new, 1.0, better="lower")
     np.testing.assert_allclose(
         post.predict(new, treated=True) - post.predict(new, treated=False), post.predict_effect(new)
     )

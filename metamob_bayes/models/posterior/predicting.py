@@ -1,6 +1,7 @@
 """Each person's outcome and treatment effect, draw by draw."""
 
 import math
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -10,7 +11,13 @@ import pandas as pd
 from metamob_bayes.data import Imputations, offset_of
 from metamob_bayes.data.columns import Floats
 from metamob_bayes.errors import InputError
-from metamob_bayes.models.arguments import assumed_sign, benefit_sign, require_number, require_threshold
+from metamob_bayes.models.arguments import (
+    assumed_sign,
+    benefit_sign,
+    harm_message,
+    require_number,
+    require_threshold,
+)
 from metamob_bayes.models.design import Design, codings_of
 from metamob_bayes.models.posterior.draws import Draws
 from metamob_bayes.models.posterior.mixing import share_of
@@ -125,6 +132,8 @@ class PredictingByDraw:
         sign = (
             assumed_sign(threshold, is_ratio) if better is None else benefit_sign(better, self.fit.ipd.family)
         )
+        if better is not None and (slip := harm_message(threshold, better, is_ratio=is_ratio)):
+            warnings.warn(slip, stacklevel=2)
         scale = scale or "link"
         cut = np.log(threshold) if is_ratio else threshold
         shares = [

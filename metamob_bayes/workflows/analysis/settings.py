@@ -11,7 +11,13 @@ from metamob_bayes.data import IPD
 from metamob_bayes.data.coding import learn_coding, without_unused_levels
 from metamob_bayes.data.columns import as_names, column_of
 from metamob_bayes.errors import InputError
-from metamob_bayes.models.arguments import benefit_sign, require_choice, require_number, require_threshold
+from metamob_bayes.models.arguments import (
+    benefit_sign,
+    harm_message,
+    require_choice,
+    require_number,
+    require_threshold,
+)
 from metamob_bayes.models.eligibility import randomized, scorable, trials_with_both_arms
 from metamob_bayes.models.likelihood_choice import check_residual, choose_family
 from metamob_bayes.models.metamob import check_growth_options
@@ -69,17 +75,15 @@ def direction_options(family: str) -> str:
 
 
 def check_direction(better: str | None, threshold: float | None, family: str) -> None:
-    sign = 0 if better is None else benefit_sign(better, family)
+    if better is not None:
+        benefit_sign(better, family)
     if threshold is None:
         return
     require_number("threshold", threshold, -1e300, 1e300)
     if better is None:
         raise InputError(f"A threshold needs to know which way is good. Add {direction_options(family)}.")
-    if threshold * sign < 0:
-        raise InputError(
-            f"With better={better!r}, threshold={threshold:g} would be a harm. It is an effect of treatment "
-            f"against control, so a benefit of that size is threshold={-threshold:g}."
-        )
+    if slip := harm_message(threshold, better):
+        raise InputError(slip)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,13 @@ import pandas as pd
 from metamob_bayes.data.columns import Floats, shortened
 from metamob_bayes.engine.validation.outcomes import Forecast
 from metamob_bayes.errors import InputError
-from metamob_bayes.models.arguments import benefit_sign, require_number, require_scale, require_threshold
+from metamob_bayes.models.arguments import (
+    benefit_sign,
+    harm_message,
+    require_number,
+    require_scale,
+    require_threshold,
+)
 from metamob_bayes.workflows.fits import AnyFit
 from metamob_bayes.workflows.validation.people import Target
 
@@ -62,14 +68,8 @@ def read_thresholds(threshold: Any, scale: Scale, target: Target) -> Floats:
 
 def sign_warning(thresholds: Floats, scale: Scale, better: str) -> str | None:
     """If every threshold asks for harm, the sign has probably slipped."""
-    if scale.cuts(thresholds).min() <= 0:
-        return None
-    given = thresholds[0]
-    return (
-        f"With better={better!r}, threshold={given:g} also treats people who are predicted to be harmed. "
-        f"A threshold is an effect of treatment against control, so a benefit of that size is "
-        f"threshold={1 / given if scale.name == 'ratio' else -given:.4g}."
-    )
+    slips = [harm_message(value, better, is_ratio=scale.name == "ratio") for value in thresholds.tolist()]
+    return slips[0] if all(slips) else None
 
 
 def reliable_change(sd: Any, reliability: float, *, level: float = 0.95) -> float:
