@@ -1,4 +1,4 @@
-"""Priors on the heterogeneity between trials, which MPL uses as its penalty."""
+"""Priors on the heterogeneity between trials, for MPL and posteriors, and on a posterior's interactions."""
 
 from metamob_bayes.priors.base import Prior
 from metamob_bayes.priors.covariance import InverseWishart, Separate, Wishart

@@ -1,1 +1,1 @@
-"""Tasks that surround a fit: simulating trials and judging results."""
+"""Tasks that surround a fit: validation, screening, few-trial checks, simulation, saving and whole analyses."""

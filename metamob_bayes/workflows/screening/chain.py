@@ -59,7 +59,7 @@ def screen(
     Args:
         ipd: The data, or imputations of them.
         candidates: The columns to screen.
-        importance: That for the "outcome", as in the thesis, or for the treatment "effect".
+        importance: That for predicting the "outcome", or the treatment "effect".
         alpha: The level of each interaction's own test, which is not adjusted for the others.
         trees: As in `forest`. So are `seed` and `workers`.
         adjust: As in `moderators`. So is `link`.
