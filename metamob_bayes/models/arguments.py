@@ -32,12 +32,19 @@ def benefit_sign(better: str, family: str) -> int:
 
 
 def require_number(
-    name: str, value: object, lowest: float, highest: float = math.inf, *, whole: bool = False
+    name: str,
+    value: object,
+    lowest: float,
+    highest: float = math.inf,
+    *,
+    whole: bool = False,
+    reason: str = "",
 ) -> None:
     usable = isinstance(value, Real) and not isinstance(value, bool) and lowest <= float(value) <= highest
     if not usable or (whole and not float(value).is_integer()):  # type: ignore[arg-type]
         span = f"of at least {lowest:g}" if highest == math.inf else f"from {lowest:g} to {highest:g}"
-        raise InputError(f"{name}={value!r} must be a {'whole ' * whole}number {span}.")
+        because = f" ({reason})" if reason else ""
+        raise InputError(f"{name}={value!r} must be a {'whole ' * whole}number {span}{because}.")
 
 
 def require_batch(seed: int, workers: int | None) -> None:
@@ -75,6 +82,17 @@ def require_threshold(
             + " For a ratio or its log, use scale='ratio' or scale='link'."
             * (not fixed_scale)
         )
+
+
+def harm_message(threshold: float, better: str, *, is_ratio: bool = False) -> str | None:
+    """If the threshold lies on the side of harm, its sign has probably slipped."""
+    if (threshold - is_ratio) * BENEFIT_SIGNS[better] >= 0:
+        return None
+    return (
+        f"With better={better!r}, threshold={threshold:g} also takes in people who are predicted to be harmed. "
+        "A threshold is an effect of treatment against control, so a benefit of that size is "
+        f"threshold={f'{1 / threshold:.4g}' if is_ratio else f'{-threshold:g}'}."
+    )
 
 
 def assumed_sign(threshold: float, neutral: float) -> int:

@@ -17,11 +17,13 @@ from metamob_bayes.models.completed import first_sample, table_of
 from metamob_bayes.models.design import Design
 from metamob_bayes.models.growth import grow_pooled_tree, grow_tree
 from metamob_bayes.models.selection import BY_TRIALS
-from metamob_bayes.models.specification import Baseline, Specification, specify
+from metamob_bayes.models.specification import Baseline, Specification
+from metamob_bayes.models.specifying import specify
 from metamob_bayes.models.terms import Column
 from metamob_bayes.models.tree import Tree
 from metamob_bayes.numerics.buckets import bucket
 from metamob_bayes.priors import Prior
+from metamob_bayes.priors.preset_files import as_prior
 
 MODELS: dict[str, tuple[Baseline, bool]] = {
     "metamob-si": ("stratified", True),
@@ -37,7 +39,7 @@ def metamob(
     *,
     model: str = "metamob-si",
     method: str = "mpl",
-    prior: Prior | None = None,
+    prior: Prior | str | None = None,
     test: Literal["within-trial", "classic"] | None = None,
     split_on: str = "any",
     adjust: Sequence[str] = (),
@@ -66,7 +68,7 @@ def metamob(
         model: "metamob-si" (a baseline for each subgroup and trial, and a random effect), "metamob-ri"
             (random baseline and effect), "mob-ri" (random baseline) or "mob" (trials ignored).
         method: As in `mixed_model`. "lasso" and "boosting" select among `adjust`, anew in each round.
-        prior: From `metamob_bayes.priors`, as in `mixed_model`.
+        prior: From `metamob_bayes.priors`, or a preset's name or file, as in `mixed_model`.
         test: "within-trial", or the paper's "classic". Only "mob" uses "classic" by default.
         split_on: "any" change in baseline or effect, or only a change in the treatment "effect".
         adjust: Covariates with one coefficient across subgroups. Rows that lack one are left out.
@@ -88,6 +90,7 @@ def metamob(
         device: "cpu" (the default) or "gpu".
     """
     moderators, adjust = as_names(moderators), as_names(adjust)
+    prior = as_prior(prior)
     options = {name: value for name, value in locals().items() if name != "ipd"}
     split_test = check_tree_options(options)
     sample = first_sample(ipd, adjust, moderators)
@@ -131,7 +134,7 @@ def check_tree_options(options: Mapping[str, Any]) -> str:
     require_choice("model", model, MODELS)
     test = options["test"] or ("classic" if model == "mob" else "within-trial")
     require_choice("test", test, ("within-trial", "classic"))
-    require_choice("split_on", options["split_on"], ("any", "effect"))
+    check_growth_options(options)
     require_choice("heterogeneity", options["heterogeneity"], ("shared", "by-subgroup"))
     if options["heterogeneity"] == "by-subgroup" and model == "mob":
         raise InputError(
@@ -140,11 +143,7 @@ def check_tree_options(options: Mapping[str, Any]) -> str:
     if options["prune"] is not None:
         require_choice("prune", options["prune"], ("aic", "bic"))
     require_choice("intervals", options["intervals"], ("search-adjusted", "plain"))
-    require_number("alpha", options["alpha"], 0, 1)
-    require_number("min_size", options["min_size"], 2)
     require_number("screened_out", options["screened_out"], 0, whole=True)
-    if options["max_depth"] is not None:
-        require_number("max_depth", options["max_depth"], 0, whole=True)
     if options["tuning"] == BY_TRIALS:
         raise InputError(
             f"tuning={BY_TRIALS!r} is not for trees, whose subgroups saw every trial. Use 'bic' or 'aic'."
@@ -152,6 +151,14 @@ def check_tree_options(options: Mapping[str, Any]) -> str:
     if not options["moderators"]:
         raise InputError("A tree needs columns to split on. Name at least one with moderators=.")
     return test
+
+
+def check_growth_options(options: Mapping[str, Any]) -> None:
+    require_choice("split_on", options["split_on"], ("any", "effect"))
+    require_number("alpha", options["alpha"], 0, 1)
+    require_number("min_size", options["min_size"], 2)
+    if options["max_depth"] is not None:
+        require_number("max_depth", options["max_depth"], 0, whole=True)
 
 
 def specify_tree(

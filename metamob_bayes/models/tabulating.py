@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +14,7 @@ from metamob_bayes.data import Sample
 from metamob_bayes.data.columns import Floats, Mask
 from metamob_bayes.engine.estimates import Estimates
 from metamob_bayes.families import Family
-from metamob_bayes.models.clinical_scales import absolute_effects, exposure_of
+from metamob_bayes.models.clinical_scales import absolute_effects, exposure_of, ratio_columns
 from metamob_bayes.models.fitting import Fitted
 from metamob_bayes.models.inference import inference
 from metamob_bayes.models.likelihood_choice import ratio_name_of
@@ -47,6 +47,11 @@ class Tabulating(Predicting):
         family = self._specification.structure.family
         return family if isinstance(family, Family) else None
 
+    @property
+    def _members(self) -> Sequence[Fitted]:
+        """The fits that are pooled, or the plain one alone."""
+        return self._pool.members if self._pool else [Fitted(self._specification, self._estimates)]
+
     @functools.cached_property
     def _predictor(self) -> Predictor:
         fitted = Fitted(self._specification, self._estimates)
@@ -76,7 +81,7 @@ class Tabulating(Predicting):
         specification = self._specification
         limits = np.zeros((2, specification.structure.subgroups))
         limits[:, places] = lower - effect, upper - effect
-        periods = max(int(np.searchsorted(specification.live_periods, specification.horizon)), 1)
+        periods = specification.periods_to_horizon
         parts = []
         for sample in self._samples():
             weighted = (
@@ -89,9 +94,7 @@ class Tabulating(Predicting):
                     absolute_effects(self._predictor, self._estimates, weighted, place, limits, periods, per)
                 )
         absolute = {name: average([part[name] for part in parts]) for name in parts[0]}
-        with np.errstate(over="ignore"):
-            ratios = {"ratio": np.exp(effect), "ratio_lower": np.exp(lower), "ratio_upper": np.exp(upper)}
-        return columns | ratios | {name: values[places] for name, values in absolute.items()}
+        return columns | ratio_columns(columns) | {name: values[places] for name, values in absolute.items()}
 
     @property
     def _effect_unit(self) -> float:

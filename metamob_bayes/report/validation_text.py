@@ -19,9 +19,9 @@ from metamob_bayes.report.formatting import (
     table,
     wrapped,
 )
+from metamob_bayes.workflows.fits import plain_models
 from metamob_bayes.workflows.validation.cross_fitting import FOLD_IMPUTATIONS
 from metamob_bayes.workflows.validation.optimism import Bootstrap
-from metamob_bayes.workflows.validation.people import plain_models
 from metamob_bayes.workflows.validation.performance import Performance
 from metamob_bayes.workflows.validation.results import Result, scale_of
 from metamob_bayes.workflows.validation.rules import TreatmentRule
@@ -169,7 +169,7 @@ def treatment_rule_summary(rule: TreatmentRule) -> str:
 
 def outcome_name(result: Result) -> str:
     ipd = result.fit.ipd
-    name = ipd.roles.event or ipd.roles.outcome
+    name = ipd.roles.response
     if result._target.kind == "binary":
         return f"risk of {name} = {ipd.event_label}" + (
             "" if result.horizon is None else f" by time {result.horizon:g}"
@@ -182,7 +182,7 @@ def effect_name(result: Result) -> str:
 
 
 def threshold_name(rule: TreatmentRule) -> str:
-    ratio = getattr(rule.fit, "ratio_name", None)
+    ratio = rule.fit.ratio_name
     names = {"ratio": ratio, "link": ratio and f"log {ratio}", "standardized": "standardized effect"}
     return effect_name(rule) if rule.scale == "difference" else names[rule.scale] or "effect"
 

@@ -2,20 +2,19 @@
 
 from typing import Any
 
-from metamob_bayes.errors import InputError
 from metamob_bayes.models.posterior.result import Posterior
 from metamob_bayes.models.result import Model
-from metamob_bayes.models.risk import FirstStage
+
+AnyFit = Any
+"""A model, a tree or a forest. The docstring of `validation` lists what they have in common."""
 
 
-def require_fit(function: str, fit: object) -> None:
-    if isinstance(fit, FirstStage):
-        raise InputError(f"A first stage is blind to the arms. Give {function} its risk model.")
-    if not isinstance(fit, Model):
-        hint = " Instead, pass its .fit." * isinstance(getattr(fit, "fit", None), Model)
-        raise InputError(
-            f"{function} needs a fitted model or tree, not a value of type {type(fit).__name__}.{hint}"
-        )
+def plain_models(fit: AnyFit) -> int:
+    return 1 if fit.imputations is None else len(fit.imputations)
+
+
+def plain_model(fit: AnyFit, index: int) -> AnyFit:
+    return fit if fit.imputations is None else fit.per_imputation(index)
 
 
 def model_of(fit: Any) -> Model:
@@ -33,7 +32,7 @@ def scale_of(fit: Any) -> str:
 def outcome_of(fit: Any) -> str:
     ipd = model_of(fit).ipd
     level = "" if ipd.family not in ("binomial", "survival") else f" = {ipd.event_label}"
-    return f"{ipd.roles.event or ipd.roles.outcome}{level}"
+    return f"{ipd.roles.response}{level}"
 
 
 def arms_of(fit: Any) -> str:

@@ -14,6 +14,7 @@ from trials import four_trials, ipd_of
 import metamob_bayes as mb
 from benchmarks import posterior_checks
 from metamob_bayes.models.posterior import for_arviz
+from metamob_bayes.models.posterior.tables import effect_table
 
 mpl.use("Agg")
 with warnings.catch_warnings():
@@ -36,6 +37,11 @@ def test_tables_match_the_fit(post):
     assert "0 divergences" in repr(post)
 
 
+def test_a_presets_name_serves_as_the_prior(post):
+    named = mb.posterior(post.fit, prior="weakly-informative")
+    assert named.prior.source.name == "weakly-informative"
+
+
 def test_each_persons_interval_and_probability_follow_from_the_draws(post):
     new = pd.DataFrame({"x": [-1.0, 0.2]}, index=["b", "a"])
     effects = post.draws["coefficient[treatment]"].to_numpy() + np.outer(
@@ -51,6 +57,8 @@ def test_each_persons_interval_and_probability_follow_from_the_draws(post):
     assert post.prob_benefit(new).name == "P(effect < 0)"
     with pytest.raises(mb.InputError, match="Say which is good"):
         post.prob_benefit(new, 1.0)
+    with pytest.warns(UserWarning, match="a benefit of that size is threshold=-1"):
+        post.prob_benefit(new, 1.0, better="lower")
     np.testing.assert_allclose(
         post.predict(new, treated=True) - post.predict(new, treated=False), post.predict_effect(new)
     )
@@ -196,6 +204,8 @@ def test_effects_that_vary_leave_the_control_risk_alone():
     np.testing.assert_allclose(post.average_effect["control"], risk, atol=0.003)
     assert -risk < post.average_effect["difference_lower"] < post.average_effect["difference"] < 0
     assert post.to_arviz(thin=100).observed_data["outcome"].dtype.kind == "i"
+    with np.errstate(over="raise"):
+        assert effect_table(fit, {0: np.array([0.0, 1000.0])})["ratio_upper"].item() == np.inf
     assert post.prob_benefit({"any": 0}, 0.8, scale="ratio").name == "P(odds ratio < 0.8)"
     with pytest.raises(mb.InputError, match="Say which"):
         post.prob_benefit(threshold=0.8)

@@ -23,7 +23,8 @@ from metamob_bayes.families import Family
 from metamob_bayes.models.design import Design
 from metamob_bayes.models.forests.grove import Ground, Grove
 from metamob_bayes.models.likelihood_terms import likelihood_terms
-from metamob_bayes.models.mixed import MixedModel, fit_design, mixed_model, mixed_options
+from metamob_bayes.models.mixed import MixedModel
+from metamob_bayes.models.mixed_model import fit_design, mixed_model, mixed_options
 from metamob_bayes.models.nodes import is_unordered
 from metamob_bayes.models.predictor import Cases
 from metamob_bayes.models.terms import Column
@@ -133,19 +134,12 @@ def one_row_each(sample: Sample, names: Sequence[str]) -> tuple[Sample, Indices,
     weight = sample.weight
     counts = weight if (weight == np.rint(weight)).all() else np.where(weight > _MOST_DRAWS, weight, 1.0)
     ordered = sorted(names, key=lambda name: sample.codings[name].kind != "numeric")
-    outcome = {name: getattr(sample, name) for name in ("outcome", "event", "last_share", "offset")}
-    outcome = {name: values for name, values in outcome.items() if values is not None}
-    contents = [*outcome.values(), *(sample.values[name] for name in ordered)]
+    outcome = (sample.outcome, sample.event, sample.last_share, sample.offset)
+    contents = [*(part for part in outcome if part is not None), *(sample.values[name] for name in ordered)]
     population = Population.of(sample.trial.astype(np.intp), sample.treated.astype(np.intp), counts, contents)
     row = population.row
-    people = dataclasses.replace(
-        sample,
-        trial=sample.trial[row],
-        treated=sample.treated[row],
-        weight=population.weight * (weight / counts)[row],
-        values={name: sample.values[name][row] for name in names},
-        **{name: values[row] for name, values in outcome.items()},
-    )
+    values = {name: sample.values[name][row] for name in names}
+    people = sample.take(row, weight=population.weight * (weight / counts)[row], values=values)
     return people, row, population.cell
 
 
@@ -163,7 +157,7 @@ def _mixed(ipd: IPD, people: Sample, options: Mapping[str, Any], scores: dict[st
 def _working(model: MixedModel, cell: Indices) -> Working:
     sample, predictor = model._sample, model._predictor
     assert isinstance(predictor.family, Family)
-    cases = Cases(np.zeros(len(cell), np.intp), sample.values, sample.offset, sample.trial.astype(np.intp))
+    cases = Cases.of(sample, np.zeros(len(cell), np.intp))
     fitted = predictor.control(cases) + (sample.treated * predictor.effect(cases))[:, None]
     terms = likelihood_terms(sample)
     parts = score_and_information(predictor.family, terms.outcome, fitted[terms.person, terms.period])

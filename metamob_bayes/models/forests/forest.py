@@ -18,6 +18,7 @@ from metamob_bayes.models.specification import Baseline
 from metamob_bayes.numerics.batches import run_replicates
 from metamob_bayes.numerics.cluster import on_cluster
 from metamob_bayes.priors import Prior
+from metamob_bayes.priors.preset_files import as_prior
 
 MAX_TREES = 20_000
 MAX_PERSON_TREES = 300_000_000
@@ -35,7 +36,7 @@ def forest(
     min_size: float = 20,
     baseline: Baseline = "stratified",
     effect: str = "random",
-    prior: Prior | None = None,
+    prior: Prior | str | None = None,
     link: str | None = None,
     workers: int | None = None,
     client: Any = None,
@@ -55,12 +56,12 @@ def forest(
         client: A Dask client, whose cluster then gets the data and grows the trees.
     """
     moderators = candidate_names(moderators, "moderators")
+    prior = as_prior(prior)
     options = {name: value for name, value in locals().items() if name not in ("ipd", "client")}
     require_number("trees", trees, 2, MAX_TREES, whole=True)
     require_batch(seed, workers)
     require_number("min_size", min_size, 2)
     require_number("tried", 1 if tried is None else tried, 1, len(moderators), whole=True)
-    workers = workers and int(workers)
 
     sample = first_sample(ipd, (), moderators)
     unused = {name: reason for name in moderators if (reason := why_unusable(sample, name))}
@@ -83,7 +84,7 @@ def forest(
 
     def stand(index: int) -> Stand:
         own = completed_sample(ipd, index, sample) if isinstance(ipd, Imputations) else sample
-        return fit_stand(table_of(ipd), own, names, each, drawn, options | {"workers": workers}, index)
+        return fit_stand(table_of(ipd), own, names, each, drawn, options, index)
 
     with on_cluster(client):
         stands = run_replicates(stand, count, "Forests of the imputations", workers=workers, portable=1)

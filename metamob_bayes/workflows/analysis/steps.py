@@ -14,11 +14,13 @@ from metamob_bayes.data.columns import as_names
 from metamob_bayes.models.effect import effect_model
 from metamob_bayes.models.imputation.impute import impute
 from metamob_bayes.models.metamob import metamob
-from metamob_bayes.models.mixed import MixedModel, mixed_model
+from metamob_bayes.models.mixed import MixedModel
+from metamob_bayes.models.mixed_model import mixed_model
 from metamob_bayes.models.posterior.result import Posterior
 from metamob_bayes.models.posterior.sampling import posterior
 from metamob_bayes.models.risk import risk_model
 from metamob_bayes.models.tree import Tree
+from metamob_bayes.priors.preset_files import as_prior
 from metamob_bayes.workflows.analysis.log import Log
 from metamob_bayes.workflows.analysis.result import Analysis
 from metamob_bayes.workflows.analysis.settings import Plan, Settings, direction_options, make_plan
@@ -81,7 +83,7 @@ def analyze(
     given = {name: value for name, value in locals().items() if name not in ("ipd", "progress")}
     given |= {name: tuple(as_names(given[name])) for name in ("covariates", "skip")}
     given["adjust"] = None if adjust is None else tuple(as_names(adjust))
-    given["prior"] = priors.load(prior) if isinstance(prior, str) else prior
+    given["prior"] = as_prior(prior)
     plan, log = make_plan(ipd, Settings(**given)), Log(progress)
     settings = plan.settings
 
@@ -117,7 +119,8 @@ class _Run:
 
     @property
     def undirected(self) -> str | None:
-        reason = f"Which way is better was not stated. Add {direction_options(self.ipd.family)}."
+        ways = direction_options(self.ipd.family)
+        reason = f"Which way is better was not stated. Add {ways} (--better in a command)."
         return None if self.settings.better else reason
 
     @property

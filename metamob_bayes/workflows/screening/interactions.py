@@ -21,6 +21,7 @@ from metamob_bayes.models.arguments import require_batch
 from metamob_bayes.models.arrays import require_size
 from metamob_bayes.models.candidates import candidate_names, trials_without, why_unusable
 from metamob_bayes.models.completed import completed_samples, first_sample, table_of
+from metamob_bayes.models.inference import t_quantiles
 from metamob_bayes.models.likelihood_choice import choose_family, ratio_name_of
 from metamob_bayes.models.likelihood_terms import likelihood_terms
 from metamob_bayes.models.nodes import is_unordered
@@ -69,7 +70,7 @@ def moderators(
         return fits, slopes
 
     rows, contrasts, across = (dict[str, list[float]]() for _ in range(3))
-    analyses = run_replicates(analyse, len(names), "Moderators", workers=workers and int(workers))
+    analyses = run_replicates(analyse, len(names), "Moderators", workers=workers)
     for name, (fits, slopes) in zip(names, analyses, strict=True):
         rows[name], across[name], coding = [math.nan] * 6, [math.nan] * 5, first.codings[name]
         if all(slope is not None for slope in slopes):
@@ -103,7 +104,7 @@ def moderators(
     result, roles = Interactions(table), ipd.roles
     result._details = Details(
         list(table.columns),
-        roles.event or roles.outcome,
+        roles.response,
         ratio_name_of(family, roles.event is not None),
         tuple(adjust),
         len(samples) * isinstance(ipd, Imputations),
@@ -145,13 +146,13 @@ def _table(sample: Sample, name: str, adjust: Sequence[str]) -> Table:
 
 def _inference(estimates: Floats, variances: Floats, df: float) -> list[float]:
     """Estimate, SE, 95% interval and p. Several estimates are those of imputations."""
-    from scipy.special import stdtr, stdtrit
+    from scipy.special import stdtr
 
     estimate, se = float(estimates[0]), math.sqrt(variances[0])
     if len(estimates) > 1:
         pooled = combine(list(estimates), list(variances), df)
         estimate, se, df = float(pooled.estimate), float(pooled.se), float(pooled.df)
-    margin = se * stdtrit(min(df, 1e9), 0.975)
+    margin = se * float(t_quantiles(np.asarray(df)))
     return [estimate, se, estimate - margin, estimate + margin, 2 * stdtr(min(df, 1e9), -abs(estimate) / se)]
 
 

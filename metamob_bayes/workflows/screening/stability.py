@@ -8,25 +8,24 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from metamob_bayes.data import IPD, Coding, Imputations, Sample
+from metamob_bayes.data import Coding, Imputations, Sample
 from metamob_bayes.data.columns import Floats
+from metamob_bayes.data.subsets import weighted
 from metamob_bayes.display import Displayed
 from metamob_bayes.engine.validation.outcomes import Indices, total_by
-from metamob_bayes.errors import FitError, InputError
+from metamob_bayes.errors import FitError
 from metamob_bayes.models.arguments import require_batch, require_choice, require_number
 from metamob_bayes.models.completed import completed_sample
+from metamob_bayes.models.fit_check import require_fit
 from metamob_bayes.models.nodes import Node
 from metamob_bayes.models.tree import Tree
 from metamob_bayes.numerics.batches import SHORT_TASKS, attempt_replicates, stream
 from metamob_bayes.numerics.cluster import on_cluster
+from metamob_bayes.workflows.fits import plain_model
 from metamob_bayes.workflows.screening.chain import ScreenedTree
-from metamob_bayes.workflows.validation.people import Target, plain_model
+from metamob_bayes.workflows.validation.people import People, Target
 from metamob_bayes.workflows.validation.refitting import NOT_CONVERGED, refit_on
-from metamob_bayes.workflows.validation.replicates import (
-    MAX_REPLICATES,
-    Resampled,
-    counted,
-)
+from metamob_bayes.workflows.validation.replicates import MAX_REPLICATES, SHARES, changes_for, counted
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -116,16 +115,13 @@ def stability(
         workers: Threads. By default, one for each core.
         client: A Dask client, whose cluster then gets the data and does the work.
     """
-    if not isinstance(tree, Tree):
-        raise InputError(
-            f"stability needs a tree, not a value of type {type(tree).__name__}. Grow one with metamob."
-        )
+    require_fit("stability", tree, Tree)
     require_number("replicates", replicates, 1, MAX_REPLICATES, whole=True)
     require_batch(seed, workers)
     require_choice("duplicates", duplicates, ("halved", "counted"))
-    source = Resampled(plain_model(tree, 0), Target.of(tree, None), duplicates)
-    # Not `source` itself, whose padded arrays need not travel to a cluster.
-    people, population, share, changes = source.people, source.population, source.share, source.changes
+    plain, share = plain_model(tree, 0), SHARES[duplicates]
+    people, changes = People.fitted(plain, Target.of(tree, None)), changes_for(plain, share)
+    population = people.population(plain._sample.codings)
 
     def regrow(index: int) -> _Regrown:
         drawn = population.resample(stream(int(seed), index)) * share
@@ -140,7 +136,7 @@ def stability(
 
     with on_cluster(client):
         grown, failures = attempt_replicates(
-            regrow, int(replicates), "Stability", workers=workers and int(workers), portable=SHORT_TASKS
+            regrow, int(replicates), "Stability", workers=workers, portable=SHORT_TASKS
         )
     rows = [
         (index, split.coding.name, node.depth, split.cut, split.left_levels and list(split.left_levels))
@@ -165,13 +161,7 @@ def stability(
 
 def _weighted(imputations: Imputations, weight: Floats) -> Imputations:
     """The same imputed values. Rows that were not drawn stay, with no weight, since the holes are numbered."""
-    old, name = imputations.incomplete, "copies"
-    while name in old._coded.frame.columns:
-        name += "_"
-    coded = dataclasses.replace(old._coded, frame=old._coded.frame.assign(**{name: weight}), weight=weight)
-    ipd = object.__new__(IPD)
-    vars(ipd).update(vars(old), roles=dataclasses.replace(old.roles, weights=name), _coded=coded)
-    return dataclasses.replace(imputations, incomplete=ipd)
+    return dataclasses.replace(imputations, incomplete=weighted(imputations.incomplete, weight))
 
 
 def _shape(root: Node) -> list[str | None]:
@@ -187,7 +177,7 @@ def _variables(tree: Tree, cuts: pd.DataFrame, grown: list[_Regrown]) -> pd.Data
     table = pd.DataFrame(columns).assign(in_tree=[name in _shape(tree.root) for name in names])
     if isinstance(tree, ScreenedTree):
         table["kept"] = [np.mean([name in one.kept for one in grown]) for name in names]
-    return table.sort_values(["chosen", "root"], ascending=False, kind="stable").rename_axis("variable")
+    return table.sort_values(["chosen", "root"], ascending=False, kind="stable").rename_axis("moderator")
 
 
 def _companions(tree: Tree, grown: list[_Regrown]) -> tuple[pd.DataFrame, pd.DataFrame]:

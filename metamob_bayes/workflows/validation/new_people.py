@@ -14,14 +14,14 @@ from metamob_bayes.data.labels import MAX_LEVELS, Labels, cells_of, labels_of, m
 from metamob_bayes.data.outcomes import CLEAR_OPPOSITES, learn_outcome
 from metamob_bayes.data.roles import offset_terms, weights_of
 from metamob_bayes.errors import InputError
-from metamob_bayes.models.design import codings_of
 from metamob_bayes.models.eligibility import scorable
 from metamob_bayes.workflows.comparable import require_comparable
-from metamob_bayes.workflows.validation.people import Fitted, People, Target
+from metamob_bayes.workflows.fits import AnyFit
+from metamob_bayes.workflows.validation.people import People, Target
 
 
 def tables_of(
-    fit: Fitted, new: object, target: Target
+    fit: AnyFit, new: object, target: Target
 ) -> tuple[int, Callable[[int], tuple[CodedTable, Roles]]]:
     """How many versions the new data have, and a function that gives each."""
     if isinstance(new, Imputations):
@@ -34,12 +34,12 @@ def tables_of(
     return 1, lambda _: table
 
 
-def new_people(fit: Fitted, table: CodedTable, roles: Roles, target: Target) -> tuple[People, list[str]]:
+def new_people(fit: AnyFit, table: CodedTable, roles: Roles, target: Target) -> tuple[People, list[str]]:
     """Those who can be predicted and scored, and a note on the rest."""
     lacking = {"an outcome, arm, trial or weight": ~scorable(table)}
     if fit.imputations is None and hasattr(fit, "_specification"):
         design = fit._specification.design
-        needed = codings_of((*design.main, *design.moderators))
+        needed = design.codings
         lacking |= {coding.name: np.isnan(coding.encode(table.frame)) for coding in needed}
     lost = np.any(list(lacking.values()), axis=0)
     reasons = "; ".join(f"{name} ({rows.sum():,})" for name, rows in lacking.items() if rows.any())
@@ -59,17 +59,6 @@ def new_people(fit: Fitted, table: CodedTable, roles: Roles, target: Target) -> 
 
 def _checked(own: IPD, new: IPD, target: Target) -> tuple[CodedTable, Roles]:
     require_comparable(own, new)
-    if own.event_label is not None and positions([own.event_label], [str(new.event_label)]) != [0]:
-        column = new._coded.frame[new.roles.event or new.roles.outcome]
-        if any(position == 0 for position in positions(cells_of(column).values, [own.event_label])):
-            raise InputError(
-                f"The new data's event is {new.event_label!r}, and the model's is {own.event_label!r}. "
-                f"Make the new IPD with event_value={own.event_label!r}."
-            )
-    if (new.roles.offset, new.roles.exposure) != (own.roles.offset, own.roles.exposure):
-        raise InputError(
-            f"Make the new IPD with the model's offset={own.roles.offset!r} and exposure={own.roles.exposure!r}."
-        )
     _require_horizon(new.period_ends, target)
     return new._coded, new.roles
 
@@ -86,7 +75,7 @@ def _coded_like(own: IPD, frame: pd.DataFrame, target: Target) -> tuple[CodedTab
         )
     arms = match_labels(column_of(frame, roles.treatment), (own.arms.control, *own.arms.treated_labels))
     if own.event_label is not None:
-        _require_same_labels(own, column_of(frame, roles.event or roles.outcome))
+        _require_same_labels(own, column_of(frame, roles.response))
     outcome = learn_outcome(frame, roles, own.family, own.event_label, own.period_ends or None)
     _require_horizon(outcome.period_ends, target)
     treated = np.minimum(arms.as_floats(), 1.0)
