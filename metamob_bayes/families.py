@@ -102,10 +102,16 @@ class Family(NodeModel):
 
 @jax.custom_jvp
 def _softplus(eta: Array) -> Array:
-    return jnp.maximum(eta, 0.0) + jnp.log(1 + jnp.exp(-jnp.abs(eta)))
+    """The logarithm is the series of 2 atanh, exact to rounding, since XLA does not vectorize its own."""
+    small = jnp.exp(-jnp.abs(eta))
+    z = small / (2 + small)
+    series, square = jnp.zeros_like(z), z * z
+    for power in range(31, 0, -2):
+        series = series * square + 2 / power
+    return jnp.maximum(eta, 0.0) + z * series
 
 
-# Stated outright, the derivatives need no logarithm, which is the slowest step of a pass over the rows.
+# Stated outright, the derivatives need no series.
 _softplus.defjvps(lambda tangent, _, eta: tangent * lax.logistic(eta))
 
 

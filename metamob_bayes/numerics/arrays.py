@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from metamob_bayes.numerics.cpu_loops import as_one_kernel, compiling_for_cpu, inside_kernel
+from metamob_bayes.numerics.cpu_loops import as_one_kernel, compiling_for_cpu
 
 State = TypeVar("State")
 
@@ -36,37 +36,33 @@ def put(table: Array, index: Array, value: Array) -> Array:
 
 def sum_by(values: Array, group: Array, groups: int) -> Array:
     """The sum of the rows of `values` in each group."""
+    if compiling_for_cpu() and values.size > _WIDE * len(values):
+        return combine_by(jnp.add, 0, groups, lambda row: (take(group, row), take(values, row)), len(values))
     totals = jnp.zeros((groups, *values.shape[1:]), values.dtype)
-    if compiling_for_cpu() and (values.size > _WIDE * len(values) or inside_kernel()):
-        return _combine_by(jnp.add, totals, lambda row: take(values, row), group)
     return totals.at[group].add(values, mode="promise_in_bounds", wrap_negative_indices=False)
 
 
-def add_by(totals: Array, columns: list[Array], group: Array) -> Array:
-    """`totals` [groups, columns], with each group's entries of the columns added.
-
-    On the CPU, XLA would work out stacked columns an entry at a time, with no vector instructions.
-    """
-    if not compiling_for_cpu():
-        return totals + sum_by(jnp.stack(columns, axis=1), group, len(totals))
-    return _combine_by(jnp.add, totals, lambda row: jnp.stack([take(one, row) for one in columns]), group)
-
-
-def max_by(values: Array, group: Array, groups: int) -> Array:
-    """The largest of the `values` in each group."""
-    if not compiling_for_cpu():
-        return jax.ops.segment_max(values, group, groups)
-    return _combine_by(jnp.maximum, jnp.full(groups, -jnp.inf), lambda row: take(values, row), group)
-
-
-def _combine_by(
-    combine: Callable[[Array, Array], Array], totals: Array, entry: Callable[[Array], Array], group: Array
+def combine_by(
+    combine: Callable[[Array, Array], Array],
+    start: float,
+    groups: int,
+    entry: Callable[[Array], tuple[Array, Array]],
+    count: Array | int,
 ) -> Array:
-    def step(row: Array, totals: Array) -> Array:
-        index = take(group, row)
-        return put(totals, index, combine(take(totals, index), entry(row)))
+    """The CPU's loop for totals by group. `entry` takes a number below `count` to a group and its value."""
 
-    return as_one_kernel(lambda: repeat(group.size, step, totals))
+    def loop() -> Array:
+        # Jitted, so that the shape and the loop share one trace.
+        traced = jax.jit(entry)
+        like = traced.eval_shape(jnp.int32(0))[1]
+
+        def step(position: Array, totals: Array) -> Array:
+            group, value = traced(position)
+            return put(totals, group, combine(take(totals, group), value))
+
+        return repeat(count, step, jnp.full((groups, *like.shape), start, like.dtype))
+
+    return as_one_kernel(loop)
 
 
 def repeat(count: Array | int, step: Callable[[Array, State], State], state: State) -> State:

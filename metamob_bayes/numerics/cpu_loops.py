@@ -31,31 +31,27 @@ def compiling_for_cpu() -> bool:
     return _for_cpu.get()
 
 
-def inside_kernel() -> bool:
-    return _in_kernel.get()
-
-
-def as_one_kernel(loop: Callable[[], Result]) -> Result:
-    """Run a loop of scalar steps as one piece of machine code on the CPU.
+def as_one_kernel(loop: Callable[..., Result], *updated: Array) -> Result:
+    """Run a loop of scalar steps as one piece of machine code on the CPU. It may write in place to `updated`.
 
     XLA otherwise dispatches each operation of each step by itself, which is about 50 times slower. It
     applies this same mark to loops below a size that depends on its version. The loop must hold no
     scatter or sort, so on the CPU a batch goes through `lax.map`, not `vmap`.
     """
     if not compiling_for_cpu() or _in_kernel.get():
-        return loop()
+        return loop(*updated)
     token = _in_kernel.set(True)
     try:
-        traced, shapes = jax.make_jaxpr(loop, return_shape=True)()
+        traced, shapes = jax.make_jaxpr(loop, return_shape=True)(*updated)
     finally:
         _in_kernel.reset(token)
 
     @jax.jit
-    def kernel(operands: list[Array]) -> tuple[list[Array], list[Array]]:
-        # XLA aborts on a parameter that it finds unused, so each is also returned.
-        return eval_jaxpr(traced.jaxpr, operands), lax.optimization_barrier(operands)
+    def kernel(read: list[Array], written: list[Array]) -> tuple[list[Array], list[Array]]:
+        # XLA aborts on a parameter that it finds unused, so those that are only read are also returned.
+        return eval_jaxpr(traced.jaxpr, read, *written), lax.optimization_barrier(read)
 
-    (first, *rest), operands = kernel(lax.optimization_barrier(traced.consts))
+    (first, *rest), read = kernel(*lax.optimization_barrier((traced.consts, list(updated))))
     first = set_xla_metadata(first, xla_cpu_small_call="true", inlineable="false")
-    results, _ = lax.optimization_barrier(([first, *rest], operands))
+    results, _ = lax.optimization_barrier(([first, *rest], read))
     return cast("Result", jax.tree.unflatten(jax.tree.structure(shapes), results))

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from metamob_bayes.numerics.arrays import ratio, repeat, take
+from metamob_bayes.numerics.cpu_loops import as_one_kernel
 
 COLLINEAR = 1e-10
 """A column is dropped when the earlier ones explain all but this share of its variance."""
@@ -36,7 +37,8 @@ def whiten(matrix: Array, count: Array | int, floor: Array | float = 0.0) -> Whi
         later = jnp.where(here, 0.0, table) - row[:, None] * row
         return jnp.where(here[:, None], row, jnp.where((position > column)[:, None], later, table))
 
-    table = jnp.where((position < count)[:, None], repeat(count, eliminate, matrix), 0.0)
+    table = as_one_kernel(lambda own: repeat(count, eliminate, own), matrix)
+    table = jnp.where((position < count)[:, None], table, 0.0)
     inverse_pivots = diagonal(table)
     kept = inverse_pivots > 0
     log_determinant = -2 * jnp.log(jnp.where(kept, inverse_pivots, 1.0)).sum()

@@ -7,8 +7,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from metamob_bayes.numerics.arrays import put, repeat, sum_by, take
-from metamob_bayes.numerics.cpu_loops import compiling_for_cpu
+from metamob_bayes.numerics.arrays import for_each, put, repeat, take
+from metamob_bayes.numerics.cpu_loops import as_one_kernel, compiling_for_cpu
+from metamob_bayes.numerics.subsets import Subset
 
 Running = TypeVar("Running")
 
@@ -22,19 +23,47 @@ class Groups(NamedTuple):
     sizes: Array  # int32 [groups + 1]
 
     @staticmethod
-    def of(group: Array, active: Array, groups: int) -> "Groups":
+    def of(group: Array, active: Array, groups: int, among: Subset) -> "Groups":
         of_row = jnp.where(active, group, groups)
-        return Groups(of_row, sum_by(active.astype(jnp.int32), of_row, groups + 1))
+        sizes = among.sum_by(groups + 1, lambda own: (own, (own < groups).astype(jnp.int32)), of_row)
+        return Groups(of_row, sizes)
+
+    @property
+    def starts(self) -> Array:
+        return jnp.cumsum(self.sizes, dtype=jnp.int32) - self.sizes
 
     def only(self, chosen: Array) -> "Groups":
         """A group of size zero is passed over."""
         return self._replace(sizes=self.sizes * jnp.pad(chosen, (0, 1)))
 
 
-class Ordering(NamedTuple):
-    values: Array  # [rows]
-    order: Array  # int32 [rows]: by increasing value
-    length: Array  # the rows of every group are among this many at the front
+class Orders(NamedTuple):
+    """For each column, the rows by increasing value. On the CPU they go group after group, without the idle ones."""
+
+    values: Array  # [columns, rows]
+    order: Array  # int32 [columns, rows and a block of padding]
+    lengths: Array  # int32 [columns]
+    starts: Array  # int32 [groups + 1]
+
+    @staticmethod
+    def of(values: Array, order: Array, length: Array, groups: int) -> "Orders":
+        padded = jnp.pad(order, ((0, 0), (0, _BLOCK * compiling_for_cpu())))
+        return Orders(
+            values, padded, jnp.full(len(order), length, jnp.int32), jnp.zeros(groups + 1, jnp.int32)
+        )
+
+    def regrouped(self, chosen: Array, groups: Groups) -> "Orders":
+        """Only the `chosen` columns can then be scanned. Each group must lie inside one of every earlier grouping."""
+        if not compiling_for_cpu():
+            return self
+        starts = groups.starts
+
+        def regroup(column: Array, order: Array) -> Array:
+            placed = sorted_by_group(take(order, column), take(self.lengths, column), groups, starts)
+            return put(order, column, placed)
+
+        order = as_one_kernel(lambda order: for_each(chosen, regroup, order), self.order)
+        return Orders(self.values, order, jnp.where(chosen, starts[-1], self.lengths), starts)
 
 
 class Row(NamedTuple):
@@ -53,7 +82,8 @@ class Visitor(NamedTuple, Generic[Running]):
 
 def ordered_scan(
     table: Array,
-    ordering: Ordering,
+    orders: Orders,
+    column: Array,
     groups: Groups,
     visitor: Callable[[Array], Visitor[Running]],
     cells: Any,
@@ -61,13 +91,14 @@ def ordered_scan(
 ) -> tuple[Running, Any]:
     """Each group's running sums at its end, and `by_row` with the visited rows' entries.
 
-    The last column of `table` is the row's cell, which belongs to one group. `cells` and `by_row` are pytrees
-    of vectors. On the CPU, call this inside `as_one_kernel`.
+    Rows go in the order of one `column`, or of one for each group. A group may leave out those that come last in
+    its order. The last column of `table` is the row's cell, which belongs to one group. `cells` and `by_row` are
+    pytrees of vectors. On the CPU, call this inside `as_one_kernel`.
     """
     start = jax.eval_shape(lambda: visitor(jnp.int32(0)).start)
     ends = jax.tree.map(lambda field: jnp.zeros(groups.sizes.size), start)
     scan = _group_by_group if compiling_for_cpu() else _in_one_loop
-    ends, by_row = scan(table, ordering, groups, visitor, (cells, ends, by_row))
+    ends, by_row = scan(table, orders, column, groups, visitor, (cells, ends, by_row))
     return jax.tree.map(lambda column: column[:-1], ends), by_row
 
 
@@ -80,20 +111,25 @@ def _write(columns: Any, index: Array, entries: Any) -> Any:
 
 
 def _group_by_group(
-    table: Array, ordering: Ordering, groups: Groups, visitor: Callable[[Array], Visitor[Any]], state: Any
+    table: Array,
+    orders: Orders,
+    column: Array,
+    groups: Groups,
+    visitor: Callable[[Array], Visitor[Any]],
+    state: Any,
 ) -> Any:
-    order, starts = sorted_by_group(ordering.order, ordering.length, groups, _BLOCK)
-
     def scan_group(group: Array, state: Any) -> Any:
-        (start, update), first, size = visitor(group), take(starts, group), take(groups.sizes, group)
+        (start, update), first, size = visitor(group), take(orders.starts, group), take(groups.sizes, group)
+        own = take(column, group) if column.ndim else column
 
         def scan_block(block: Array, state: Any) -> Any:
             # Gathering a block lets the processor wait for many rows at once, which single steps cannot.
-            rows = lax.dynamic_slice_in_dim(
-                order, first + block * _BLOCK, _BLOCK, allow_negative_indices=False
-            )
+            corner = own, first + block * _BLOCK
+            rows = lax.dynamic_slice(orders.order, corner, (1, _BLOCK), allow_negative_indices=False)[0]
             *fields, cell = take(table, rows).T
-            gathered = Row(take(ordering.values, rows), fields, cell.astype(jnp.uint32))
+            gathered = Row(
+                take(orders.values.ravel(), own * len(table) + rows), fields, cell.astype(jnp.uint32)
+            )
 
             def step(position: Array, state: Any) -> Any:
                 cells, last_cell, in_last_cell, running, by_row = state
@@ -110,38 +146,45 @@ def _group_by_group(
         return *pending, _write(ends, group, running), by_row
 
     cells, *results = state
-    used = jnp.where(groups.sizes > 0, jnp.arange(1, starts.size + 1), 0).max()
+    used = jnp.where(groups.sizes > 0, jnp.arange(1, groups.sizes.size + 1), 0).max()
     return repeat(used, scan_group, (cells, jnp.uint32(0), _read(cells, jnp.uint32(0)), *results))[-2:]
 
 
-def sorted_by_group(order: Array, count: Array, groups: Groups, padding: int) -> tuple[Array, Array]:
-    """A counting sort of the first `count` that keeps their order inside each group, and where each group starts."""
+def sorted_by_group(order: Array, count: Array, groups: Groups, starts: Array) -> Array:
+    """A stable counting sort of the first `count`. `order` needs a spare place."""
     of_row, sizes = groups
-
-    def add_size(group: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
-        return put(state[0], group, state[1]), state[1] + take(sizes, group)
 
     def place(position: Array, state: tuple[Array, ...]) -> tuple[Array, ...]:
         placed, free, last_group, after_last = state
         free, row = put(free, last_group, after_last), take(order, position)
         group = take(of_row, row)
         at = take(free, group)
-        return put(placed, at, row), free, group, at + (take(sizes, group) > 0)
+        # Idle rows all land just past the others.
+        return put(placed, at, row), free, group, at + (group < sizes.size - 1)
 
-    starts, total = repeat(sizes.size, add_size, (jnp.zeros_like(sizes), jnp.int32(0)))
-    # Idle rows all land just past the others.
-    free, one_group = jnp.where(sizes > 0, starts, total), sizes.max() == count
-    first: tuple[Array, ...] = jnp.pad(order, (0, padding)), free, jnp.int32(0), free[0]
-    return repeat(jnp.where(one_group, 0, count), place, first)[0], starts
+    first: tuple[Array, ...] = order, starts, jnp.int32(0), starts[0]
+    return repeat(jnp.where(sizes.max() == count, 0, count), place, first)[0]
 
 
 def _in_one_loop(
-    table: Array, ordering: Ordering, groups: Groups, visitor: Callable[[Array], Visitor[Any]], state: Any
+    table: Array,
+    orders: Orders,
+    column: Array,
+    groups: Groups,
+    visitor: Callable[[Array], Visitor[Any]],
+    state: Any,
 ) -> Any:
     """For a GPU, where a batch is quickest if all its loops have one fixed length. So idle rows are visited too."""
-    (values, order, count), (cells, ends, by_row), idle = ordering, state, groups.sizes.size - 1
+    (cells, ends, by_row), idle, every = state, groups.sizes.size - 1, jnp.arange(len(table), dtype=jnp.int32)
+    if column.ndim:
+        # A new sort costs less than a scan for each column.
+        own = take(column, jnp.minimum(groups.of_row, idle - 1))
+        values = take(orders.values.ravel(), own * len(table) + every)
+        order, count = jnp.argsort(values).astype(jnp.int32), jnp.int32(len(table))
+    else:
+        values, order, count = (take(field, column) for field in orders[:3])
     group = take(groups.of_row, order)
-    busy = (take(groups.sizes, group) > 0) & (jnp.arange(order.size) < count)
+    busy = (take(groups.sizes, group) > 0) & (every < count)
     group, order = lax.sort_key_val(jnp.where(busy, group, idle), order)
 
     def step(state: Any, place: tuple[Array, Array, Array]) -> Any:

@@ -161,3 +161,8 @@ class Custom(SpreadPrior):
 
     def _call(self) -> str:
         return f"Custom({self._density.name})"
+
+
+def holds_custom(prior: object) -> bool:
+    parts = jax.tree.leaves(prior, is_leaf=lambda part: isinstance(part, Custom))
+    return any(isinstance(part, Custom) for part in parts)

@@ -103,13 +103,12 @@ def _grow_in_bag(
     people, residuals = jax.tree.map(lambda field: take(field, rows) * used, (people, residuals))
 
     def copy(index: Array, bag: Moderators) -> Moderators:
-        order, observed = only_active(take(moderators.order, index), take(moderators.observed, index), inside)
+        order, _ = only_active(take(moderators.order, index), moderators.row_count, inside)
+        values = jnp.where(used, take(take(moderators.values, index), rows), jnp.inf)
         return bag._replace(
-            values=put(
-                bag.values, index, jnp.where(used, take(take(moderators.values, index), rows), jnp.inf)
-            ),
+            values=put(bag.values, index, values),
             order=put(bag.order, index, jnp.maximum(take(position, order[:half]), 0)),
-            observed=put(bag.observed, index, observed),
+            observed=put(bag.observed, index, jnp.isfinite(values).sum(dtype=jnp.int32)),
         )
 
     blank = moderators._replace(

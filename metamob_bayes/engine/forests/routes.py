@@ -90,7 +90,9 @@ class Sieve(NamedTuple):
             )
             return more
 
-        return for_each(self.used & chosen, apply, jnp.zeros(values.shape[1], jnp.uint64))
+        return as_one_kernel(
+            lambda: for_each(self.used & chosen, apply, jnp.zeros(values.shape[1], jnp.uint64))
+        )
 
 
 def leaf_left(ruled_out: Array) -> Array:

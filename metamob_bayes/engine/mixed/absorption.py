@@ -87,12 +87,6 @@ def _columns(covariates: Array, response: Array) -> Array:
     return jnp.concatenate([covariates, response[:, None]], axis=1)
 
 
-def absorb(structure: Structure, rows: Rows, subgroup: Array, working: Working) -> tuple[Absorbed, Array]:
-    """The cells and groups, and the covariates and the response less their fit."""
-    absorbed, centring = fit_cells(structure, rows, subgroup, working)
-    return absorbed, centring.centred
-
-
 def fit_cells(
     structure: Structure, rows: Rows, subgroup: Array, working: Working
 ) -> tuple[Absorbed, Centring]:

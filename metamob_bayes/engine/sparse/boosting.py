@@ -3,6 +3,8 @@
 Intercepts and treatment effects are not boosted: they are always at their best, given the rest.
 """
 
+from functools import partial
+
 import jax.numpy as jnp
 from jax import Array
 
@@ -11,9 +13,11 @@ from metamob_bayes.engine.mixed.variances import Criterion
 from metamob_bayes.engine.rows import Rows
 from metamob_bayes.engine.sparse.problem import Position, Problem, same_term
 from metamob_bayes.numerics.arrays import ratio, take
+from metamob_bayes.numerics.cpu_loops import as_one_kernel
 from metamob_bayes.numerics.derivatives import second_order
 from metamob_bayes.numerics.linalg import small_product
 from metamob_bayes.numerics.newton import minimise
+from metamob_bayes.priors.custom import holds_custom
 
 _TIE = 1e-9
 _SETTLED = 1e-13
@@ -83,7 +87,9 @@ def boosting_step(
             log_determinant += jnp.log1p(-(at.rho**2))
         return (spare * log_determinant + spread) / 2 - criterion.prior.penalty(at)
 
-    mode = minimise(second_order(loss), start.variance_point, settled=_SETTLED)
+    search = partial(minimise, second_order(loss), start.variance_point, settled=_SETTLED)
+    # A user's density may hold operations that XLA cannot put in one kernel.
+    mode = search() if holds_custom(criterion.prior) else as_one_kernel(search)
     return Position(slopes, mode.point, effects, log_sigma, mode.converged)
 
 

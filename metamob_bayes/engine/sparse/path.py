@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -61,11 +62,6 @@ def fit_selected(criterion: Criterion, rows: Rows, subgroup: Array) -> Fit:
     def advance(step: Array, state: tuple[_Walker, Any]) -> tuple[_Walker, Any]:
         if structure.linear:
             walker = _move(criterion, rows, problem, state[0], step)
-            log_determinant, rss = _marginal_parts(criterion, problem, walker.position)
-            people = problem.null.people
-            walker = walker._replace(
-                deviance=log_determinant + people * (jnp.log(2 * math.pi * rss / people) + 1)
-            )
         else:
             walker = _move_generalized(criterion, rows, subgroup, transform, state[0], step)
         return walker, jax.tree.map(lambda column, entry: put(column, step, entry), state[1], _entry(walker))
@@ -74,6 +70,11 @@ def fit_selected(criterion: Criterion, rows: Rows, subgroup: Array) -> Fit:
         lambda entry: jnp.zeros((structure.path_points, *entry.shape), entry.dtype), _entry(walker)
     )
     positions, strengths, deviances, pearsons = repeat(selection.points, advance, (walker, blank))[1]
+    if structure.linear:
+        # The walk does not need them, and all at once they cost a fraction.
+        log_determinants, rss = jax.vmap(partial(_marginal_parts, criterion, problem))(positions)
+        people = problem.null.people
+        deviances = log_determinants + people * (jnp.log(2 * math.pi * rss / people) + 1)
     sizes = ((positions.slopes != 0) & ~selection.free).sum(1)
     spare = null.reduced.people - null.reduced.rank
     # Near saturation a likelihood says nothing of prediction.

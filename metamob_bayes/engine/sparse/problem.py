@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from metamob_bayes.engine.mixed.absorption import Working, absorb
+from metamob_bayes.engine.mixed.absorption import Working, fit_cells
 from metamob_bayes.engine.mixed.reduction import Crossed, Reduced, cross_products, narrowed
 from metamob_bayes.engine.rows import Rows, Selection, Structure
 from metamob_bayes.numerics.arrays import take
@@ -88,5 +88,5 @@ def residuals(
     """Each row's response less its fit, given the covariates' raw slopes and the random effects."""
     random_part = take(structure.by_arm(effects).ravel(), rows.trial * 2 + rows.arm)
     bare = rows._replace(covariates=rows.covariates[:, :0])
-    centred = absorb(structure, bare, subgroup, working._replace(response=random_part))[1][:, 0]
+    centred = fit_cells(structure, bare, subgroup, working._replace(response=random_part))[1].centred[:, 0]
     return crossed.centred[:, -1] - crossed.centred[:, :-1] @ slopes - centred

@@ -12,7 +12,8 @@ from jax import Array
 from metamob_bayes.engine.rows import People
 from metamob_bayes.engine.trees.inputs import AtCut, Scores, Search
 from metamob_bayes.engine.trees.node_fit import NEGLIGIBLE, newton_step
-from metamob_bayes.numerics.arrays import ratio, sum_by, take
+from metamob_bayes.numerics.arrays import ratio, take
+from metamob_bayes.numerics.subsets import Subset
 
 _NO_SPREAD = 1e-14
 _DEGENERATE = 1e-7
@@ -27,15 +28,13 @@ class Classic(NamedTuple):
     df: Array  # [nodes]
 
     @staticmethod
-    def prepare(search: Search, people: People, scores: Scores) -> "Classic":
+    def prepare(search: Search, rows: Subset, people: People, scores: Scores) -> "Classic":
         shape = search.structure.subgroups, search.strata, 2
         cell, cells = search.stratum_cell(people, scores.node), shape[0] * shape[1] * 2
-        weight = scores.weight
-        columns = jnp.stack([weight, weight * scores.score, weight * scores.information], axis=1)
-        size, total, mass = sum_by(columns, cell, cells).T.reshape(3, *shape)
+        size, total, mass = rows.sum_by(cells, Scores.totals, scores, cell).T.reshape(3, *shape)
         # Without the people who lack the moderator, scores must be moved to sum to zero again.
         centred = scores.score - scores.information * newton_step(total, mass)[0].predictor(cell)
-        squares = sum_by(weight * centred**2, cell, cells).reshape(shape)
+        squares = rows.sum_by(cells, lambda *entry: entry, cell, scores.weight * centred**2).reshape(shape)
         floor = _DEGENERATE * squares.sum((1, 2)) + _NO_SPREAD * mass.sum((1, 2))
         by_stratum = squares.sum(2, keepdims=True)
         baseline = jnp.sqrt(ratio(1.0 - search.effect_only, by_stratum, floor[:, None, None]))
@@ -44,11 +43,14 @@ class Classic(NamedTuple):
         arms = jnp.arange(2.0) - ratio(against[..., 1:], against.sum(2, keepdims=True))
         effect = jnp.sqrt(ratio(1.0, (squares * arms**2).sum((1, 2)), floor))
         by_cell = jnp.stack([jnp.broadcast_to(baseline, shape), arms * effect[:, None, None]], axis=3)
-        decorrelated = (weight * centred)[:, None] * take(by_cell.reshape(cells, 2), cell)
         # A stratum goes by the number of its control cell.
         stratum = 2 * (scores.node * search.structure.trials + people.trial * search.structure.stratified)
+
+        def entry(weight: Array, centred: Array, cell: Array, stratum: Array) -> list[Array]:
+            return [weight, *(weight * centred * take(by_cell.reshape(cells, 2), cell).T), stratum]
+
         return Classic(
-            jnp.concatenate([weight[:, None], decorrelated, stratum[:, None]], axis=1),
+            rows.table(entry, scores.weight, centred, cell, stratum),
             size.sum((1, 2)),
             (baseline > 0).sum((1, 2), dtype=float) + (effect > 0),
         )

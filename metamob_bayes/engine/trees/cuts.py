@@ -10,10 +10,10 @@ from jax import Array, lax
 
 from metamob_bayes.engine.rows import People
 from metamob_bayes.engine.trees.gains import CutSums, effect_gap, ordered_gains, partition, partition_gains
-from metamob_bayes.engine.trees.inputs import TIE, Moderators, NodeLoss, Scores, Search
+from metamob_bayes.engine.trees.inputs import TIE, Moderators, NodeLoss, Open, Scores, Search
 from metamob_bayes.engine.trees.members import Members
 from metamob_bayes.engine.trees.node_fit import SETTLED, NodeParameters, fit_parts, scores_at
-from metamob_bayes.numerics.arrays import blank_like, choose, for_each, max_by, put, sum_by, take
+from metamob_bayes.numerics.arrays import blank_like, choose, for_each, put, take
 
 MAX_REFITS = 24
 """If the objective is not quadratic, this many of the most promising cuts may be refitted exactly."""
@@ -69,6 +69,7 @@ def find_cuts(
     loss: NodeLoss,
     people: People,
     moderators: Moderators,
+    visited: Open,
     scores: Scores,
     parameters: NodeParameters,
     members: Members | None,
@@ -76,20 +77,20 @@ def find_cuts(
     wanted: Array,
     min_size: Array,
 ) -> Placement:
-    node, nodes = scores.node, variable.size
+    node, nodes, rows = scores.node, variable.size, visited.rows
     values = take(
         moderators.values.ravel(), take(variable, node) * node.size + jnp.arange(node.size, dtype=jnp.int32)
     )
     scores = scores._replace(weight=scores.weight * take(wanted, node)).among(values)
-    sums = CutSums.of(search, people, scores, loss.required, min_size, moderators.copies)
+    sums = CutSums.of(search, rows, people, scores, loss.required, min_size, moderators.copies)
     unordered = take(moderators.levels, variable) > 0
-    row_gain, row_threshold = ordered_gains(search, sums, moderators, variable, values, wanted & ~unordered)
+    row_gain, row_threshold = ordered_gains(search, sums, visited.orders, variable, wanted & ~unordered)
 
     def by_level() -> tuple[Array, Array]:
         return partition_gains(search, sums, values, wanted & unordered)
 
     def largest(of_cuts: Callable[[Array, Array, Array], Array]) -> Array:
-        return max_by(of_cuts(row_gain, row_threshold, node), node, nodes)
+        return rows.max_by(nodes, lambda *cut: (cut[2], of_cuts(*cut)), row_gain, row_threshold, node)
 
     any_unordered, no_ceiling = (wanted & unordered).any(), jnp.full(nodes, jnp.inf)
     partitions = (no_ceiling, no_ceiling)
@@ -100,7 +101,7 @@ def find_cuts(
 
     if members is not None:
         worthwhile = jnp.maximum(_REFIT_SHARE * cut.gain - _REFIT_MARGIN, 0.0)
-        shortlist = _Shortlist(worthwhile, Members.of(node, row_gain >= take(worthwhile, node), nodes))
+        shortlist = _Shortlist(worthwhile, Members.of(node, row_gain >= take(worthwhile, node), nodes, rows))
 
         def refit(index: Array, found: Cut) -> Cut:
             first = jax.tree.map(lambda field: take(field, index[None]), cut)
@@ -113,13 +114,18 @@ def find_cuts(
         gain = refitted.gain
         if not search.effect_only:
             predictor = parameters.predictor(search.stratum_cell(people, node))
-            uncut = sum_by(scores.weight * scores_at(loss, predictor, node, scores.weight)[0], node, nodes)
+            value = scores.weight * scores_at(loss, predictor, node, scores.weight)[0]
+            uncut = rows.sum_by(nodes, lambda *entry: entry, node, value)
             gain = 2 * (gain - uncut + loss.penalty(parameters.effect))
         cut = refitted._replace(gain=jnp.where(cut.gain < 0, -1.0, jnp.fmax(gain, 0.0)))
 
     left = _goes_left(search, cut, unordered, values, node)
-    signed = jnp.where(left, scores.weight, -scores.weight)
-    surplus, score_surplus = sum_by(jnp.stack([signed, signed * scores.score], axis=1), node, nodes).T
+
+    def signed(own: Scores, left: Array) -> tuple[Array, list[Array]]:
+        weight = jnp.where(left, own.weight, -own.weight)
+        return own.node, [weight, weight * own.score]
+
+    surplus, score_surplus = rows.sum_by(nodes, signed, scores, left).T
     # The larger side takes the rest. Between equals the lower outcome decides, which no label can change.
     rest_left = jnp.where(jnp.abs(surplus) > 1e-6, surplus > 0, score_surplus <= 0)
     # Someone with no weight, whom a resample left out, may have a level that the node lacks.

@@ -11,12 +11,13 @@ import jax.numpy as jnp
 from jax import Array
 
 from metamob_bayes.engine.rows import People
-from metamob_bayes.engine.trees.inputs import Copies, Moderators, Scores, Search
+from metamob_bayes.engine.trees.inputs import Copies, Scores, Search
 from metamob_bayes.engine.trees.node_fit import NEGLIGIBLE, StratumTerms, stratum_terms
 from metamob_bayes.families import POISSON
-from metamob_bayes.numerics.arrays import for_each, put, ratio, sum_by, take
-from metamob_bayes.numerics.cpu_loops import as_one_kernel, compiling_for_cpu
-from metamob_bayes.numerics.ordered_scan import Groups, Ordering, Row, Visitor, ordered_scan
+from metamob_bayes.numerics.arrays import for_each, put, ratio, take
+from metamob_bayes.numerics.cpu_loops import as_one_kernel
+from metamob_bayes.numerics.ordered_scan import Groups, Orders, Row, Visitor, ordered_scan
+from metamob_bayes.numerics.subsets import Subset
 
 EXACT_LEVELS = 10
 """Up to this many levels in a node, every partition is tried."""
@@ -30,32 +31,37 @@ class CutSums(NamedTuple):
     The rest are tallies, of people and of each required kind, which must reach `needed` on each side.
     """
 
-    node: Array
-    stratum: Array  # [rows]: numbered over all nodes
-    columns: Array  # [rows, columns]
+    rows: Subset
+    scores: Scores
+    table: Array  # [rows, columns and then the stratum]: numbered over all nodes
     totals: Array  # [nodes, strata, columns]
     needed: list[Array]
 
     @staticmethod
     def of(
         search: Search,
+        rows: Subset,
         people: People,
         scores: Scores,
         required: Array,
         min_size: Array,
         copies: Copies | None,
     ) -> "CutSums":
-        by_arm = [part * (people.arm == arm) for part in (scores.score, scores.information) for arm in (0, 1)]
-        arms = [] if copies is None else [(people.arm == arm, copies.least_of_arm) for arm in (0, 1)]
-        columns = scores.weight[:, None] * jnp.stack(
-            [*by_arm, jnp.ones(people.arm.size), *required.T, *(member for member, _ in arms)], axis=1
-        )
-        stratum, nodes = search.stratum_cell(people, scores.node) // 2, search.structure.subgroups
-        totals = sum_by(columns, stratum, nodes * search.strata).reshape(nodes, search.strata, -1)
-        needed = (
-            [min_size * (1 - 1e-12)] + [jnp.asarray(1e-6)] * required.shape[1] + [least for _, least in arms]
-        )
-        return CutSums(scores.node, stratum, columns, totals, needed)
+        least_of_arm = [] if copies is None else [copies.least_of_arm] * 2
+
+        def entry(person: People, own: Scores, marks: Array) -> list[Array]:
+            by_arm = [part * (person.arm == arm) for part in (own.score, own.information) for arm in (0, 1)]
+            tallies = [1.0, *marks.T, *(person.arm == arm for arm in range(len(least_of_arm)))]
+            stratum = search.stratum_cell(person, own.node) >> 1
+            return [*(own.weight * column for column in (*by_arm, *tallies)), stratum]
+
+        def by_stratum(row: Array) -> tuple[Array, Array]:
+            return row[..., -1].astype(jnp.int32), row[..., :-1]
+
+        table, nodes = rows.table(entry, people, scores, required), search.structure.subgroups
+        totals = rows.sum_by(nodes * search.strata, by_stratum, table)
+        needed = [min_size * (1 - 1e-12), *[jnp.asarray(1e-6)] * required.shape[1], *least_of_arm]
+        return CutSums(rows, scores, table, totals.reshape(nodes, search.strata, -1), needed)
 
 
 def _terms(search: Search, sums: Any, total: Any) -> StratumTerms:
@@ -114,14 +120,14 @@ class _Running(NamedTuple):
 
 
 def ordered_gains(
-    search: Search, sums: CutSums, moderators: Moderators, variable: Array, values: Array, wanted: Array
+    search: Search, sums: CutSums, orders: Orders, variable: Array, wanted: Array
 ) -> tuple[Array, Array]:
     """For each row of a `wanted` node: the gain of cutting just below it, and the largest value on the left."""
     by_stratum, by_node = sums.totals.reshape(-1, sums.totals.shape[2]), sums.totals.sum(1)
     columns = list(jnp.moveaxis(sums.totals, 2, 0))
     whole = StratumTerms(*(part.sum(1) for part in _terms(search, columns, columns)))
-    table = jnp.concatenate([sums.columns, sums.stratum[:, None]], axis=1)
-    groups, zero = Groups.of(sums.node, sums.columns[:, 4] > 0, variable.size), jnp.zeros(())
+    groups = Groups.of(sums.scores.node, sums.scores.weight > 0, variable.size, sums.rows).only(wanted)
+    zero, rows = jnp.zeros(()), len(sums.table)
 
     def visitor(node: Array) -> Visitor[_Running]:
         in_node = list(take(by_node, node))
@@ -150,29 +156,23 @@ def ordered_gains(
             _Running((StratumTerms(zero, zero, zero), right), [zero] * len(sums.needed), zero), update
         )
 
-    cells, blank = (
-        [jnp.zeros(len(by_stratum))] * 4,
-        (jnp.full(values.size, -1.0, float), jnp.zeros(values.size)),
-    )
-    if not compiling_for_cpu():
-        # On a GPU, a new sort costs less than a scan for each moderator.
-        ordering = Ordering(values, jnp.argsort(values).astype(jnp.int32), jnp.int32(values.size))
-        return ordered_scan(table, ordering, groups.only(wanted), visitor, cells, blank)[1]
+    def scan() -> tuple[Array, Array]:
+        cells, blank = [jnp.zeros(len(by_stratum))] * 4, (jnp.full(rows, -1.0, float), jnp.zeros(rows))
+        return ordered_scan(sums.table, orders, variable, groups, visitor, cells, blank)[1]
 
-    def scan(index: Array, found: tuple[Array, Array]) -> tuple[Array, Array]:
-        own = groups.only(wanted & (variable == index))
-        return ordered_scan(table, moderators.ordering(index), own, visitor, cells, found)[1]
-
-    chosen = (wanted & (variable == jnp.arange(len(moderators.values))[:, None])).any(1)
-    return as_one_kernel(lambda: for_each(chosen, scan, blank))
+    return as_one_kernel(scan)
 
 
 def partition_gains(search: Search, sums: CutSums, values: Array, wanted: Array) -> tuple[Array, Array]:
     """For each `wanted` node: the gain of each partition of its levels, and the ranks that number them."""
     nodes, strata, width = sums.totals.shape
     partitions = 2 ** (min(search.levels, EXACT_LEVELS) - 1)
-    level = jnp.where(take(wanted, sums.node) & jnp.isfinite(values), values, 0).astype(jnp.int32)
-    table = sum_by(sums.columns, sums.stratum * search.levels + level, nodes * strata * search.levels)
+
+    def entry(row: Array, node: Array, value: Array) -> tuple[Array, Array]:
+        level = jnp.where(take(wanted, node) & jnp.isfinite(value), value, 0)
+        return (row[..., -1] * search.levels + level).astype(jnp.int32), row[..., :-1]
+
+    table = sums.rows.sum_by(nodes * strata * search.levels, entry, sums.table, sums.scores.node, values)
     table = table.reshape(nodes, strata, search.levels, width)
 
     def evaluate(node: Array, found: tuple[Array, Array]) -> tuple[Array, Array]:

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from metamob_bayes.engine.rows import People, Structure
-from metamob_bayes.numerics.arrays import take
-from metamob_bayes.numerics.ordered_scan import Ordering
+from metamob_bayes.numerics.ordered_scan import Orders
+from metamob_bayes.numerics.subsets import Subset
 
 TIE = 1e-9
 """Values this close, in proportion, are tied. The first moderator wins a tie, and then the lowest cut."""
@@ -28,7 +28,7 @@ class Copies(NamedTuple):
 
 class Moderators(NamedTuple):
     values: Array  # [moderators, rows]: a number or a level's code; infinite if missing or padded
-    order: Array  # int32 [moderators, rows]: the rows by increasing value
+    order: Array  # int32 [moderators, rows]: the rows by increasing value, so that missing ones come last
     observed: Array  # int32 [moderators]: how many rows have a value
     levels: Array  # int32 [moderators]: the number of unordered levels, or 0 if cuts follow the order
     trim: Array  # [moderators]: tested cuts leave this share of a node on each side
@@ -36,9 +36,6 @@ class Moderators(NamedTuple):
     row_count: Array
     copies: Copies | None = None
     draws: Array | None = None  # [draws, moderators]: in a forest, each node tests those that one draw marks
-
-    def ordering(self, index: Array) -> Ordering:
-        return Ordering(*(take(field, index) for field in (self.values, self.order, self.observed)))
 
 
 class Limits(NamedTuple):
@@ -89,6 +86,13 @@ class NodeLoss(NamedTuple):
     required: Array  # [rows, kinds]: marks people, such as those with events, that no node may lack
 
 
+class Open(NamedTuple):
+    """The people with a weight in the nodes that may yet be split. A pass costs the CPU little for the others."""
+
+    rows: Subset
+    orders: Orders
+
+
 class Scores(NamedTuple):
     """The first and minus the second derivative of each person's log-likelihood, at their node's fit."""
 
@@ -96,6 +100,10 @@ class Scores(NamedTuple):
     weight: Array  # zero for those who take no part
     score: Array
     information: Array
+
+    def totals(self, cell: Array) -> tuple[Array, list[Array]]:
+        """An entry of `Subset.sum_by`: people, score and information."""
+        return cell, [self.weight, self.weight * self.score, self.weight * self.information]
 
     def among(self, values: Array) -> "Scores":
         """Only the people whose value is not missing."""

@@ -1,5 +1,6 @@
 """Test every moderator in every open node, and choose each node's most unstable one."""
 
+import math
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -8,11 +9,12 @@ from jax import Array
 from metamob_bayes.engine.rows import People
 from metamob_bayes.engine.trees.classic import Classic
 from metamob_bayes.engine.trees.imputed import pooled_statistic
-from metamob_bayes.engine.trees.inputs import TIE, Limits, Moderators, Scores, Search
+from metamob_bayes.engine.trees.inputs import TIE, Limits, Moderators, Open, Scores, Search
 from metamob_bayes.engine.trees.p_values import adjust_for_multiplicity, log_p_of_maximum
 from metamob_bayes.engine.trees.within_trial import WithinTrial
-from metamob_bayes.numerics.arrays import for_each, map_chosen, put, sum_by, take
-from metamob_bayes.numerics.ordered_scan import Groups, Row, Visitor, ordered_scan
+from metamob_bayes.numerics.arrays import for_each, map_chosen, put, take
+from metamob_bayes.numerics.ordered_scan import Groups, Orders, Row, Visitor, ordered_scan
+from metamob_bayes.numerics.subsets import Subset
 
 Test = WithinTrial | Classic
 _LONG_STEP = 0.1
@@ -43,6 +45,7 @@ def choose_moderators(
     people: People,
     moderators: Moderators,
     limits: Limits,
+    visited: Open,
     scores: Scores,
     is_open: Array,
     barred: Array,
@@ -60,16 +63,16 @@ def choose_moderators(
 
     def test_with(first: Array, results: Array) -> Array:
         among, members = scores.among(take(moderators.values, first)), used & (leader == first)
-        test = kind.prepare(search, people, among)
-        groups = Groups.of(among.node, among.weight > 0, is_open.size)
+        test = kind.prepare(search, visited.rows, people, among)
+        groups = Groups.of(among.node, among.weight > 0, is_open.size, visited.rows)
 
         def along_order(index: Array) -> Array:
             own = groups if offered is None else groups.only(take(offered, index))
-            return _along_order(search, test, own, moderators, index, limits.min_size)
+            return _along_order(search, test, own, moderators, visited.orders, index, limits.min_size)
 
         def across_levels(index: Array, results: Array) -> Array:
             values, levels = take(moderators.values, index), take(moderators.levels, index)
-            found = _across_levels(search, test, values, levels, nodes_of(index))
+            found = _across_levels(search, test, visited.rows, values, levels, nodes_of(index))
             return put(results, index, jnp.pad(found, ((0, 0), (0, results.shape[2] - 2))))
 
         def pool(index: Array, results: Array) -> Array:
@@ -111,7 +114,13 @@ def choose_moderators(
 
 
 def _along_order(
-    search: Search, test: Test, groups: Groups, moderators: Moderators, index: Array, min_size: Array
+    search: Search,
+    test: Test,
+    groups: Groups,
+    moderators: Moderators,
+    orders: Orders,
+    index: Array,
+    min_size: Array,
 ) -> Array:
     """By node: the largest statistic over the admissible cuts between distinct values, its df and its steps."""
     zero = jnp.zeros(())
@@ -149,22 +158,23 @@ def _along_order(
         return Visitor(start, update)
 
     cells = jnp.zeros(test.people.size * search.structure.trials * 2)
-    end, _ = ordered_scan(test.table, moderators.ordering(index), groups, visitor, cells)
+    end, _ = ordered_scan(test.table, orders, index, groups, visitor, cells)
     return jnp.stack(
         [end.largest, jnp.where(end.last_precision > 0, test.df, 0.0), *end.steps, *end.best_value], axis=1
     )
 
 
-def _across_levels(search: Search, test: Test, values: Array, levels: Array, is_open: Array) -> Array:
+def _across_levels(
+    search: Search, test: Test, rows: Subset, values: Array, levels: Array, is_open: Array
+) -> Array:
     """The chi-squared statistic of an unordered moderator, and its df."""
     shape = is_open.size, search.structure.trials, 2, search.levels
-    level = jnp.where(jnp.isfinite(values), values, 0).astype(jnp.int32)
-    sums = sum_by(
-        test.table[:, :3],
-        test.table[:, -1].astype(jnp.int32) * search.levels + level,
-        shape[0] * shape[1] * 2 * shape[3],
-    )
-    sums = sums.reshape(*shape, 3)
+
+    def entry(row: Array, value: Array) -> tuple[Array, Array]:
+        level = jnp.where(jnp.isfinite(value), value, 0)
+        return (row[..., -1] * search.levels + level).astype(jnp.int32), row[..., :3]
+
+    sums = rows.sum_by(math.prod(shape), entry, test.table, values).reshape(*shape, 3)
 
     def test_node(node: Array, results: Array) -> Array:
         return put(results, node, jnp.stack(test.across_levels(search, node, take(sums, node), levels)))

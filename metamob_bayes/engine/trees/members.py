@@ -9,6 +9,7 @@ from jax import Array, lax
 from metamob_bayes.numerics.arrays import repeat, take
 from metamob_bayes.numerics.cpu_loops import as_one_kernel, compiling_for_cpu
 from metamob_bayes.numerics.ordered_scan import Groups, sorted_by_group
+from metamob_bayes.numerics.subsets import Subset
 
 State = TypeVar("State")
 
@@ -23,14 +24,13 @@ class Members(NamedTuple):
     starts: Array  # [nodes + 1]: in that order
 
     @staticmethod
-    def of(node: Array, active: Array, nodes: int) -> "Members":
-        groups, every = Groups.of(node, active, nodes), jnp.arange(node.size, dtype=jnp.int32)
+    def of(node: Array, active: Array, nodes: int, among: Subset) -> "Members":
+        groups = Groups.of(node, active, nodes, among)
         if not compiling_for_cpu():
-            return Members(groups.of_row, every, jnp.cumsum(groups.sizes) - groups.sizes)
-        return Members(
-            groups.of_row,
-            *as_one_kernel(lambda: sorted_by_group(every, jnp.int32(node.size), groups, _BLOCK)),
-        )
+            return Members(groups.of_row, among.front, groups.starts)
+        padded, starts = jnp.pad(among.front, (0, _BLOCK)), groups.starts
+        order = as_one_kernel(lambda: sorted_by_group(padded, among.size, groups, starts))
+        return Members(groups.of_row, order, starts)
 
     def fold(self, node: Array, step: Callable[[State, Array, Array], State], state: State) -> State:
         """Apply `step` to blocks of terms, given their indices and which are the node's. A GPU takes all at once."""

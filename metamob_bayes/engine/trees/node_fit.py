@@ -11,8 +11,9 @@ from jax import Array, lax
 from metamob_bayes.engine.rows import People
 from metamob_bayes.engine.trees.inputs import NodeLoss, Scores, Search
 from metamob_bayes.engine.trees.members import Members
-from metamob_bayes.numerics.arrays import add_by, choose, for_each, put, ratio, take
+from metamob_bayes.numerics.arrays import choose, for_each, put, ratio, take
 from metamob_bayes.numerics.derivatives import derivatives
+from metamob_bayes.numerics.subsets import Subset
 
 NEGLIGIBLE = 1e-9
 """Information below this share of the node's is what rounding leaves of none."""
@@ -102,10 +103,15 @@ def _penalized_step(loss: NodeLoss, sums: Array, effect: Array) -> tuple[Array, 
     return sums[..., 0].sum((1, 2)) - cost, *step
 
 
+def _weighted(cell: Array, weight: Array, columns: tuple[Array, ...]) -> tuple[Array, list[Array]]:
+    return cell, [weight * column for column in columns]
+
+
 def fit_nodes(
     search: Search,
     loss: NodeLoss,
     people: People,
+    rows: Subset,
     node: Array,
     weight: Array,
     is_open: Array,
@@ -116,13 +122,13 @@ def fit_nodes(
     if loss.terms is None:
         cell = search.stratum_cell(people, node)
         expansion = _expansion(loss.log_likelihood, start.predictor(cell), weight)
-        sums = add_by(
-            jnp.zeros((nodes * search.strata * 2, 3)), [weight * column for column in expansion], cell
-        )
+        sums = rows.sum_by(nodes * search.strata * 2, _weighted, cell, weight, expansion)
         return start.moved(_penalized_step(loss, sums.reshape(nodes, -1, 2, 3), start.effect)[1]), None
 
-    person = loss.terms.person(jnp.arange(loss.terms.weight.size, dtype=jnp.int32))
-    members = Members.of(take(node, person), (loss.terms.weight > 0) & (take(weight, person) > 0), nodes)
+    every = Subset.first(loss.terms.weight.size, loss.terms.weight.size)
+    person = loss.terms.person(every.front)
+    active = (loss.terms.weight > 0) & (take(weight, person) > 0)
+    members = Members.of(take(node, person), active, nodes, every)
 
     def fit_one(index: Array, found: NodeParameters) -> NodeParameters:
         fit = fit_parts(search, loss, people, members, index, jnp.zeros_like, start.rows(index[None]))
@@ -159,7 +165,9 @@ def fit_parts(
             cell = search.stratum_cell(some, jnp.maximum(part, 0))
             weight = jnp.where(inside & (part >= 0), take(terms.weight, index), 0.0)
             expansion = _expansion(partial(terms.log_likelihood, index), parameters.predictor(cell), weight)
-            return add_by(sums, [weight * column for column in (*expansion, *terms.marks(index).T)], cell)
+            columns = [weight * column for column in (*expansion, *terms.marks(index).T)]
+            block = Subset.first(index.size, index.size)
+            return sums + block.sum_by(len(sums), lambda *entry: entry, cell, columns)
 
         blank = jnp.zeros((parts * search.strata * 2, 3 + loss.required.shape[1]))
         sums = members.fold(node, add, blank).reshape(parts, search.strata, 2, -1)

@@ -12,10 +12,12 @@ from jax import Array, lax
 
 from metamob_bayes.engine.rows import People
 from metamob_bayes.engine.trees.cuts import find_cuts
-from metamob_bayes.engine.trees.inputs import Limits, Moderators, NodeLoss, Search
+from metamob_bayes.engine.trees.inputs import Limits, Moderators, NodeLoss, Open, Search
 from metamob_bayes.engine.trees.instability import Choice, choose_moderators
 from metamob_bayes.engine.trees.node_fit import NodeParameters, fit_nodes, scores_at
-from metamob_bayes.numerics.arrays import choose, put, sum_by, take
+from metamob_bayes.numerics.arrays import choose, put, take
+from metamob_bayes.numerics.ordered_scan import Groups, Orders
+from metamob_bayes.numerics.subsets import Subset
 
 _PASSES_REMEMBERED = 32
 _DRAWS_A_PASS = 67
@@ -84,14 +86,28 @@ def grow(
 ) -> Tree:
     """Grow a tree. `earlier` is one whose tests still hold, so they are not repeated in nodes it has too."""
     places = search.structure.subgroups
-    place = jnp.arange(places, dtype=jnp.int32)
+    place, variables = jnp.arange(places, dtype=jnp.int32), jnp.arange(len(moderators.values))
+    ordered = (variables < moderators.moderator_count) & (moderators.levels == 0)
 
-    def one_pass(growth: _Growth) -> _Growth:
+    def one_pass(state: tuple[_Growth, Open]) -> tuple[_Growth, Open]:
+        growth, visited = state
         tree, node = growth.tree, growth.tree.leaf
         weight = people.weight * take(growth.is_open, node)
-        parameters, members = fit_nodes(search, loss, people, node, weight, growth.is_open, growth.parameters)
+        rows = visited.rows.only(weight > 0)
+        parameters, members = fit_nodes(
+            search, loss, people, rows, node, weight, growth.is_open, growth.parameters
+        )
         _, scores = scores_at(loss, parameters.predictor(search.stratum_cell(people, node)), node, weight)
-        slot = jnp.minimum(growth.passes, _PASSES_REMEMBERED)
+        slot, scanned = jnp.minimum(growth.passes, _PASSES_REMEMBERED), ordered
+        if earlier is not None:
+            sums = rows.sum_by(places, lambda *entry: entry, node, _scrambled(node.size))
+            fingerprint = jnp.where(growth.is_open, sums, 0)
+            tree = tree._replace(fingerprints=put(tree.fingerprints, slot, fingerprint))
+            known, recalled = _recall(earlier, slot, fingerprint)
+            unknown = growth.is_open & ~known
+            to_cut = known & (recalled.log_p <= limits.log_alpha)
+            scanned &= unknown.any() | (to_cut & (recalled.variable == variables[:, None])).any(1)
+        visited = Open(rows, visited.orders.regrouped(scanned, Groups.of(node, weight > 0, places, rows)))
 
         def test(nodes: Array) -> Choice:
             among = scores._replace(weight=weight * take(nodes, node))
@@ -99,16 +115,12 @@ def grow(
             if (draws := moderators.draws) is not None:
                 offered = take(draws, (place + _DRAWS_A_PASS * growth.passes) % len(draws)).T
             return choose_moderators(
-                search, people, moderators, limits, among, nodes, growth.uncuttable, offered
+                search, people, moderators, limits, visited, among, nodes, growth.uncuttable, offered
             )
 
         if earlier is None:
             choice = test(growth.is_open)
         else:
-            fingerprint = jnp.where(growth.is_open, sum_by(_scrambled(node.size), node, places), 0)
-            tree = tree._replace(fingerprints=put(tree.fingerprints, slot, fingerprint))
-            known, recalled = _recall(earlier, slot, fingerprint)
-            unknown = growth.is_open & ~known
             fresh = lax.cond(unknown.any(), test, lambda _: recalled, unknown)
             choice = jax.tree.map(jnp.where, Choice(known, known, known, known[0]), recalled, fresh)
         tree = tree._replace(
@@ -123,6 +135,7 @@ def grow(
                 loss,
                 people,
                 moderators,
+                visited,
                 scores,
                 parameters,
                 members,
@@ -153,8 +166,10 @@ def grow(
                 take(splitting, node) & ~left, take(jnp.minimum(right_place, places - 1), node), node
             )
             depth = take(growth.depth + splitting, parent)
-            roomy = sum_by(people.weight, leaf, places) >= 2 * limits.min_size * (1 - 1e-12)
-            is_chosen = jnp.arange(len(growth.uncuttable))[:, None] == choice.variable
+            roomy = rows.sum_by(places, lambda *entry: entry, leaf, weight) >= 2 * limits.min_size * (
+                1 - 1e-12
+            )
+            is_chosen = variables[:, None] == choice.variable
             return _Growth(
                 tree._replace(splits=splits, leaves=leaves, leaf=leaf, full=leaves > places),
                 parameters.rows(parent),
@@ -165,7 +180,7 @@ def grow(
             )
 
         grown: _Growth = lax.cond(wanted.any(), split, lambda: growth._replace(tree=tree, is_open=wanted))
-        return grown
+        return grown, visited
 
     start = _Growth(
         seedling(search, moderators),
@@ -175,7 +190,14 @@ def grow(
         jnp.zeros((len(moderators.values), places), bool),
         jnp.int32(0),
     )
-    return lax.while_loop(lambda growth: growth.is_open.any() & ~growth.tree.full, one_pass, start).tree
+    everyone = Open(
+        Subset.first(moderators.row_count, people.weight.size),
+        Orders.of(moderators.values, moderators.order, moderators.row_count, places),
+    )
+    last, _ = lax.while_loop(
+        lambda state: state[0].is_open.any() & ~state[0].tree.full, one_pass, (start, everyone)
+    )
+    return last.tree
 
 
 def _recall(earlier: Tree, slot: Array, fingerprint: Array) -> tuple[Array, Choice]:

@@ -16,8 +16,9 @@ from jax import Array
 from metamob_bayes.engine.rows import People
 from metamob_bayes.engine.trees.inputs import AtCut, Scores, Search
 from metamob_bayes.engine.trees.node_fit import NEGLIGIBLE
-from metamob_bayes.numerics.arrays import ratio, sum_by, take
+from metamob_bayes.numerics.arrays import ratio, take
 from metamob_bayes.numerics.linalg import diagonal, whiten
+from metamob_bayes.numerics.subsets import Subset
 
 SHRINKAGE_DF = 100.0
 """The node's pooled variance counts for this many degrees of freedom in each trial's weight.
@@ -43,14 +44,20 @@ class WithinTrial(NamedTuple):
     df: Array  # [nodes]
 
     @staticmethod
-    def prepare(search: Search, people: People, scores: Scores) -> "WithinTrial":
+    def prepare(search: Search, rows: Subset, people: People, scores: Scores) -> "WithinTrial":
         shape = search.structure.subgroups, search.structure.trials, 2
         cell, cells = search.structure.person_cell(people, scores.node), shape[0] * shape[1] * 2
-        weight, information = scores.weight, scores.weight * scores.information
-        size, total, mass = sum_by(jnp.stack([weight, weight * scores.score, information], 1), cell, cells).T
-        centred = scores.score - scores.information * take(ratio(total, mass), cell)
-        moments = jnp.stack([centred**2, centred**3, centred * scores.information], axis=1)
-        squares, cubes, coupling = sum_by(weight[:, None] * moments, cell, cells).T.reshape(3, *shape)
+        size, total, mass = rows.sum_by(cells, Scores.totals, scores, cell).T
+        mean = ratio(total, mass)
+
+        def centre(own: Scores, cell: Array) -> Array:
+            return own.score - own.information * take(mean, cell)
+
+        def moments(own: Scores, cell: Array) -> tuple[Array, list[Array]]:
+            centred = centre(own, cell)
+            return cell, [own.weight * part for part in (centred**2, centred**3, centred * own.information)]
+
+        squares, cubes, coupling = rows.sum_by(cells, moments, scores, cell).T.reshape(3, *shape)
         size, mass = size.reshape(shape), mass.reshape(shape)
         df = jnp.maximum(size - 1, 0.0)
         expected = ratio(mass * df, size)
@@ -58,8 +65,12 @@ class WithinTrial(NamedTuple):
         own = ratio(squares, expected)
         precision = jnp.where(own > _NO_SPREAD, ratio(1.0, variance), 0.0)
         by_cell = jnp.stack([precision, ratio(1.0, mass), own * precision], axis=3).reshape(cells, 3)
-        row_precision, inverse_mass, spread = take(by_cell, cell).T
-        columns = [weight * centred * row_precision, information * row_precision, information * inverse_mass]
+
+        def entry(own: Scores, cell: Array, arm: Array) -> list[Array]:
+            precision, inverse_mass, spread = take(by_cell, cell).T
+            score, mass = own.weight * centre(own, cell), own.weight * own.information
+            return [own.weight, score * precision, mass * precision, mass * inverse_mass, spread, arm, cell]
+
         second = (squares * precision**2).sum(1)
         # Where information depends on the outcome, as time at risk does, it is skewed along with the score.
         jump = ratio(((cubes - 3 * own * coupling) * precision**3).sum(1), second)
@@ -68,7 +79,7 @@ class WithinTrial(NamedTuple):
         allowance = _TAIL_SHARE * jnp.clip((skewness - mild) / (full - mild), 0.0, 1.0)
         blind = (second == 0).astype(float)
         return WithinTrial(
-            jnp.stack([weight, *columns, spread, people.arm, cell], axis=1),
+            rows.table(entry, scores, cell, people.arm),
             own * precision,
             allowance * jump,
             blind,
