@@ -1,5 +1,6 @@
 """Simulation studies: their scores, their resumption, and the command."""
 
+import gc
 import sqlite3
 
 import numpy as np
@@ -95,7 +96,7 @@ def test_a_data_set_depends_on_neither_the_other_settings_nor_the_workers(study)
     assert set(other.runs["seed"]).isdisjoint(study.runs["seed"])
 
 
-def test_an_interrupted_study_resumes_with_the_same_answers(study, tmp_path, monkeypatch):
+def test_an_interrupted_study_resumes_with_the_same_answers(study, tmp_path, monkeypatch, capsys):
     begun = []
 
     def interrupted(task, *arguments):
@@ -109,6 +110,7 @@ def test_an_interrupted_study_resumes_with_the_same_answers(study, tmp_path, mon
         mb.simulation_study(GRID, METHODS, runs=4, out=tmp_path, workers=1)
     assert_frame_equal(untimed(mb.simulation_study(GRID, METHODS, runs=6, out=tmp_path)), untimed(study))
     assert sorted(len(block.seeds) for block in begun[3:]) == [2, 2, 6, 6]
+    assert capsys.readouterr().err.count(f"Resuming: {8 * len(METHODS)} of {len(study.runs)} runs") == 1
 
     with sqlite3.connect(tmp_path / "runs.sqlite") as connection:
         connection.execute("UPDATE library SET version = '0.0'")
@@ -116,6 +118,16 @@ def test_an_interrupted_study_resumes_with_the_same_answers(study, tmp_path, mon
     assert_frame_equal(untimed(mb.simulation_study(GRID, METHODS, runs=6, out=tmp_path)), untimed(study))
     with pytest.raises(mb.InputError, match=r"begun by version 0\.0"):
         mb.simulation_study(GRID, METHODS, runs=7, out=tmp_path)
+
+
+def test_a_finished_batch_is_freed_without_a_search_for_garbage():
+    gc.collect()
+    gc.disable()
+    try:
+        mb.simulation_study({"n": 400}, runs=2)
+        assert not [one for one in gc.get_objects() if type(one) is batch.Batch]
+    finally:
+        gc.enable()
 
 
 def test_a_changed_method_is_not_mistaken_for_the_stored_one(tmp_path):

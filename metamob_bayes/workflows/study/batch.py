@@ -61,7 +61,7 @@ class Batch:
         self.blocks, self.device = blocks, device
         self.sizes = [len(block.seeds) for block in blocks]
         self.capacity, self.trials, _ = capacities(blocks[0].scenario)
-        self._moderators = functools.cache(self._sorted_moderators)
+        self._moderators: dict[tuple[str, ...], Moderators] = {}
 
     def grow(self, method: Arguments) -> list[tuple[Findings, Any] | None]:
         """For each block, what its trees found, and a mask of those that can be used."""
@@ -70,8 +70,13 @@ class Batch:
         if first is None:
             return [None] * len(setups)
         specification, options, test = first
-        search, names = search_of(specification.structure, test, options, 0), sorted(options["moderators"])
-        arguments = specification.prior, self._rows, self._moderators(tuple(names)), limits_of(options)
+        search, names = (
+            search_of(specification.structure, test, options, 0),
+            tuple(sorted(options["moderators"])),
+        )
+        if names not in self._moderators:
+            self._moderators[names] = self._sorted_moderators(names)
+        arguments = specification.prior, self._rows, self._moderators[names], limits_of(options)
         found = _grow_all(search, arguments, sum(self.sizes), self.device)
         ends = np.cumsum(self.sizes)
         return [

@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -107,6 +108,8 @@ def simulation_study(
             ]
             if blocks:
                 require_same_release(record, folder)
+            if done := trees - sum(len(block.seeds) * len(block.methods) for block in blocks):
+                sys.stderr.write(f"Resuming: {done:,} of {trees:,} runs are already in {folder}.\n")
             tasks = _alike(blocks) if together else [[block] for block in blocks]
 
             def keep(index: int, found: list[dict[str, Scored]]) -> None:
