@@ -128,9 +128,12 @@ def test_for_survival_lower_and_higher_are_ambiguous(better):
 
 def test_a_threshold_that_is_probably_a_slip_is_caught():
     fit = mb.mixed_model(event_ipd(event_trials("binomial")), moderators=["x"], **COMMON_ML)
-    with pytest.warns(UserWarning, match="a benefit of that size is threshold=-0.1"):
-        assert "predicted to be harmed" in str(mb.treatment_rule(fit, 0.1, "lower", **QUICK))
+    rule = mb.treatment_rule(fit, [0, 0.1], "lower", **QUICK)
+    assert rule.recommend(threshold=0.1).any()
+    with pytest.raises(mb.InputError, match="predicted to be harmed"):
+        rule.recommend(threshold=0.2)
     for arguments, message in [
+        ({"threshold": 0.1}, r"a benefit of that size is threshold=-0\.1"),
         ({"threshold": -1}, r"percentage points, give -0\.01"),
         ({"threshold": -5}, r"percentage points, give -0\.05"),
         ({"threshold": -0.2, "scale": "ratio"}, "is no ratio"),

@@ -1,6 +1,5 @@
 """Precision treatment rules: treat those whose predicted benefit reaches a threshold."""
 
-import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -24,7 +23,7 @@ from metamob_bayes.workflows.validation.cross_fitting import cross_fit
 from metamob_bayes.workflows.validation.people import People, Target, for_unit_exposure
 from metamob_bayes.workflows.validation.replicates import Optimism, estimate_optimism, way_of_counting
 from metamob_bayes.workflows.validation.results import Result, interval, people_notes
-from metamob_bayes.workflows.validation.thresholds import Scale, read_thresholds, sign_warning
+from metamob_bayes.workflows.validation.thresholds import Scale, read_thresholds, refuse_harm
 
 _METHODS = {"cross-fitted": "cross_fitted", "corrected": "corrected"}
 _UNSTABLE = 0.15
@@ -75,6 +74,8 @@ class TreatmentRule(Result):
         chosen = read_thresholds(
             self.thresholds if threshold is None else [threshold], self._scale, self._target
         )
+        if chosen[0] not in self.thresholds:
+            refuse_harm(chosen, self._scale, self.better)
         on_scale = "difference" if self.scale == "difference" else "link"
         effect = average(
             [
@@ -136,8 +137,7 @@ def treatment_rule(
     require_choice("headline", headline, _METHODS)
     require_number("folds", folds, 2, 100, whole=True)
     require_number("repeats", repeats, 1, 100, whole=True)
-    if slip := sign_warning(thresholds, units, better):
-        warnings.warn(slip, stacklevel=2)
+    refuse_harm(thresholds, units, better)
 
     people = People.fitted(fit, target)
     grid = np.concatenate([thresholds, units.curve(people.forecast(fit))])
@@ -176,7 +176,7 @@ def treatment_rule(
     index = pd.MultiIndex.from_product([grid, rules.QUANTITIES], names=["threshold", "quantity"])
     table = pd.DataFrame(_columns(found, crossed, crossed_se, _METHODS[headline]), index)
     asked = len(thresholds) * len(rules.QUANTITIES)
-    notes = [slip] if slip else []
+    notes = []
     for position, value in enumerate(thresholds):
         own = table.iloc[position * len(rules.QUANTITIES) :][: len(rules.QUANTITIES)].droplevel(0)
         notes += [f"At {value:g}, {note}" for note in _group_notes(own, crossed[position, rules.SHARE])]

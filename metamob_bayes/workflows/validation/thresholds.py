@@ -66,10 +66,11 @@ def read_thresholds(threshold: Any, scale: Scale, target: Target) -> Floats:
     return values
 
 
-def sign_warning(thresholds: Floats, scale: Scale, better: str) -> str | None:
+def refuse_harm(thresholds: Floats, scale: Scale, better: str) -> None:
     """If every threshold asks for harm, the sign has probably slipped."""
     slips = [harm_message(value, better, is_ratio=scale.name == "ratio") for value in thresholds.tolist()]
-    return slips[0] if all(slips) else None
+    if all(slips):
+        raise InputError(slips[0])
 
 
 def reliable_change(sd: Any, reliability: float, *, level: float = 0.95) -> float:
