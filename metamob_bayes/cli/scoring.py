@@ -9,6 +9,7 @@ from metamob_bayes.data import Coding
 from metamob_bayes.data.columns import refuse_cells
 from metamob_bayes.errors import InputError
 from metamob_bayes.models.posterior.result import Posterior
+from metamob_bayes.models.predicting import NOT_CAUSAL
 from metamob_bayes.models.result import Model
 from metamob_bayes.models.risk import FirstStage, RiskModel
 from metamob_bayes.models.tree import Tree
@@ -57,12 +58,6 @@ def scores(
         )
     if isinstance(fit, FirstStage):
         raise InputError("A first stage is blind to the arms, so it predicts no effect. Save its risk model.")
-    if isinstance(model, Model) and model._has_interim:
-        warnings.warn(
-            "This is an update model, with values measured after randomization. Only the prediction for a person's "
-            "own arm holds: the contrast of the arms is no treatment effect.",
-            stacklevel=2,
-        )
     when = {} if time is None else {"time": time}
     columns: dict[str, Any] = {}
     if isinstance(model, Tree):
@@ -71,6 +66,11 @@ def scores(
         columns["risk_score"] = fit.risk_score(people)
     for arm, treated in (("control", False), ("treated", True)):
         columns[arm] = fit.predict(people, treated=treated, **when)
+    if isinstance(model, Model) and model._has_interim:
+        if better is not None:
+            raise InputError(NOT_CAUSAL)
+        warnings.warn(NOT_CAUSAL, stacklevel=2)
+        return pd.DataFrame(columns, people.index)
     columns["effect"] = columns["treated"] - columns["control"]
     if isinstance(fit, Posterior):
         limits = fit.effect_intervals(people, scale="difference", time=time)

@@ -31,6 +31,11 @@ def benefit_sign(better: str, family: str) -> int:
     return BENEFIT_SIGNS[better]
 
 
+def direction_options(family: str) -> str:
+    ways = ("later", "sooner") if family == "survival" else ("lower", "higher")
+    return "better={!r} or better={!r}".format(*ways)
+
+
 def require_number(
     name: str,
     value: object,

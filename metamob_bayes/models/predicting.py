@@ -1,6 +1,7 @@
 """Predictions for new people, from any fitted model."""
 
 import functools
+import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -15,6 +16,11 @@ from metamob_bayes.models.arguments import require_period_end, require_scale
 from metamob_bayes.models.design import codings_of
 from metamob_bayes.models.people import OfPeople
 from metamob_bayes.models.predictor import Cases, Indices, Predictor
+
+NOT_CAUSAL = (
+    "This is an update model, with values measured after randomization. Only the prediction for a person's own "
+    "arm holds: the contrast of the arms is no treatment effect. For effects, fit the model without interim=."
+)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -60,7 +66,7 @@ class Predicting(OfPeople):
         target: str = "population",
         time: float | None = None,
     ) -> Floats:
-        """Each row's treatment effect. The other arguments are those of `predict`.
+        """Each row's treatment effect, which an update model's is not. The other arguments are those of `predict`.
 
         Args:
             scale: "link" is that of the coefficients, such as a mean difference or a log odds ratio.
@@ -101,6 +107,8 @@ class Predicting(OfPeople):
         family = self._specification.structure.family
         require_scale(scale, isinstance(family, Family) and family.mean is not None)
         self._period_at(time)
+        if self._has_interim:
+            warnings.warn(NOT_CAUSAL, stacklevel=3)
 
     def _index(self, new: object) -> pd.Index:
         return self._frame(new.incomplete if isinstance(new, Imputations) else new).index

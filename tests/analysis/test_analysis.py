@@ -283,7 +283,9 @@ def test_predict_scores_a_file_as_the_fit_does(done, analysis, frame, tmp_path, 
     assert scored["effect"].to_numpy() == pytest.approx(fit.predict_effect(new))
     assert scored["control"].to_numpy() == pytest.approx(fit.predict(new, treated=False))
     if better:
-        assert scored["prob_benefit"].to_numpy() == pytest.approx(fit.prob_benefit(new).to_numpy())
+        assert scored["prob_benefit"].to_numpy() == pytest.approx(
+            fit.prob_benefit(new, better="lower").to_numpy()
+        )
 
 
 def test_predict_refuses_a_code_for_missing_until_told_what_it_is(done, frame, tmp_path):

@@ -76,6 +76,17 @@ def test_arms_by_row_are_refused_with_the_way_forward(fit, frame):
 def test_the_command_says_that_an_update_model_predicts_no_effect(frame, tmp_path):
     mb.save(mb.effect_model(ipd_of(frame), ["x"], interim=["z"], baseline="stratified"), tmp_path / "model")
     frame.head(2).to_csv(tmp_path / "new.csv", index=False)
-    code, _, errors = run_command("predict", tmp_path / "model", tmp_path / "new.csv")
-    assert code == 0
+    code, output, errors = run_command("predict", tmp_path / "model", tmp_path / "new.csv")
+    assert (code, output.splitlines()[0]) == (0, "row,control,treated")
     assert "no treatment effect" in errors
+
+
+def test_an_update_model_warns_of_its_contrasts_and_has_no_benefit(frame):
+    update, post = (mb.load(FIXTURES / f"{kind}.metamob") for kind in ("update-pooled", "posterior-pooled"))
+    with pytest.warns(UserWarning, match="no treatment effect"):
+        update.predict_effect(frame)
+    with warnings.catch_warnings(action="error"):
+        mb.performance(update, frame)
+    vars(post)["fit"] = update
+    with pytest.raises(mb.InputError, match="without interim="):
+        post.prob_benefit(frame, better="lower")

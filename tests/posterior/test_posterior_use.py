@@ -53,8 +53,9 @@ def test_each_persons_interval_and_probability_follow_from_the_draws(post):
         table, np.column_stack([effects.mean(1), *np.quantile(effects, [0.1, 0.9], axis=1)])
     )
     np.testing.assert_allclose(post.prob_benefit(new, 1.0, better="higher"), (effects > 1).mean(1))
-    np.testing.assert_allclose(post.prob_benefit(new), (effects < 0).mean(1))
-    assert post.prob_benefit(new).name == "P(effect < 0)"
+    np.testing.assert_allclose(post.prob_benefit(new, better="lower"), (effects < 0).mean(1))
+    with pytest.warns(UserWarning, match="probability of harm.*better='higher'"):
+        assert post.prob_benefit(new).name == "P(effect < 0)"
     with pytest.raises(mb.InputError, match="Say which is good"):
         post.prob_benefit(new, 1.0)
     with pytest.warns(UserWarning, match="a benefit of that size is threshold=-1"):

@@ -79,7 +79,8 @@ def predictions(fit):
             found[f"{scale}, {target}"] = fit.predict_effect(people, scale=scale, target=target)
         for name in ("effect_intervals", "prob_benefit", *["predict_survival"] * bool(model.horizon)):
             if hasattr(fit, name):
-                found[f"{name}, {target}"] = getattr(fit, name)(people, target=target)
+                better = {"better": "lower"} if name == "prob_benefit" else {}
+                found[f"{name}, {target}"] = getattr(fit, name)(people, target=target, **better)
     for name in ("apply", "membership", "risk_score"):
         if hasattr(fit, name):
             found[name] = getattr(fit, name)(people)

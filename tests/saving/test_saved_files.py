@@ -95,7 +95,7 @@ def test_a_screened_tree_keeps_its_screening():
         ("mixed", lambda fit: fit.wald_test(["x"])),
         ("risk-binary-pooled", lambda fit: fit.strata(3)),
         ("risk-binary-pooled", lambda fit: fit.risk_score()),
-        ("posterior-pooled", lambda fit: fit.prob_benefit()),
+        ("posterior-pooled", lambda fit: fit.prob_benefit(better="lower")),
         ("posterior-pooled", lambda fit: fit.idata),
         ("forest", lambda fit: fit.effects),
         ("forest", lambda fit: fit.partial_dependence()),

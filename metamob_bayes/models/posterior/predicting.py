@@ -14,6 +14,7 @@ from metamob_bayes.errors import InputError
 from metamob_bayes.models.arguments import (
     assumed_sign,
     benefit_sign,
+    direction_options,
     harm_message,
     require_number,
     require_threshold,
@@ -21,6 +22,7 @@ from metamob_bayes.models.arguments import (
 from metamob_bayes.models.design import Design, codings_of
 from metamob_bayes.models.posterior.draws import Draws
 from metamob_bayes.models.posterior.mixing import share_of
+from metamob_bayes.models.predicting import NOT_CAUSAL
 from metamob_bayes.models.predictor import Cases, in_own_trial
 from metamob_bayes.models.result import Model
 from metamob_bayes.priors.covariance import BASELINE, EFFECT
@@ -117,9 +119,12 @@ class PredictingByDraw:
         Args:
             threshold: An effect, treated less control, with its sign: -2.4 is a fall of 2.4. By default, no effect.
             better: Whether "lower" outcomes are better, as of symptoms and harms, or "higher" ones. For
-                survival, whether the event is better "later" or "sooner". By default, lower or later.
+                survival, whether the event is better "later" or "sooner". Left out, it is lower or later, with a
+                warning unless the threshold shows that.
             scale: Of the threshold, as in `predict_effect`. For events it must be stated.
         """
+        if self.fit._has_interim:
+            raise InputError(NOT_CAUSAL)
         is_ratio, ratio_name = scale == "ratio", self.fit.ratio_name
         threshold = float(is_ratio) if threshold is None else threshold
         require_number("threshold", threshold, -math.inf)
@@ -143,6 +148,12 @@ class PredictingByDraw:
             scale, scale
         )
         statement = f"P({subject} {'<' if sign < 0 else '>'} {threshold:g})"
+        if better is None and threshold == is_ratio:
+            warnings.warn(
+                f"Without better=, this is {statement}: the probability of harm if the outcome is a good one, such "
+                f"as remission. Add {direction_options(self.fit.ipd.family)}.",
+                stacklevel=2,
+            )
         return pd.Series(np.concatenate(shares), self.fit._index(new), name=statement)
 
     def _effect_blocks(self, new: object, scale: str, target: str, time: float | None) -> Iterator[Floats]:

@@ -13,6 +13,7 @@ from metamob_bayes.data.columns import as_names, column_of
 from metamob_bayes.errors import InputError
 from metamob_bayes.models.arguments import (
     benefit_sign,
+    direction_options,
     harm_message,
     require_choice,
     require_number,
@@ -67,11 +68,6 @@ class Settings:
             require_choice("skip", step, OPTIONAL_STEPS)
         if not isinstance(self.prior, priors.Prior | None):
             raise InputError(f"prior={self.prior!r} is no prior. Name a preset, or pass one from mb.priors.")
-
-
-def direction_options(family: str) -> str:
-    ways = ("later", "sooner") if family == "survival" else ("lower", "higher")
-    return "better={!r} or better={!r}".format(*ways)
 
 
 def check_direction(better: str | None, threshold: float | None, family: str) -> None:

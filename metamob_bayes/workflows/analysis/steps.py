@@ -11,6 +11,7 @@ import pandas as pd
 from metamob_bayes import priors
 from metamob_bayes.data import IPD, Imputations
 from metamob_bayes.data.columns import as_names
+from metamob_bayes.models.arguments import direction_options
 from metamob_bayes.models.effect import effect_model
 from metamob_bayes.models.imputation.impute import impute
 from metamob_bayes.models.metamob import metamob
@@ -23,7 +24,7 @@ from metamob_bayes.models.tree import Tree
 from metamob_bayes.priors.preset_files import as_prior
 from metamob_bayes.workflows.analysis.log import Log
 from metamob_bayes.workflows.analysis.result import Analysis
-from metamob_bayes.workflows.analysis.settings import Plan, Settings, direction_options, make_plan
+from metamob_bayes.workflows.analysis.settings import Plan, Settings, make_plan
 from metamob_bayes.workflows.few_trials.trial_effects import trial_effects
 from metamob_bayes.workflows.screening.chain import Screening, screen
 from metamob_bayes.workflows.screening.interactions import moderators

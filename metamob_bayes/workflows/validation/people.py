@@ -110,9 +110,15 @@ class People:
     def forecast(self, fit: AnyFit, *, lenient: bool = True) -> Forecast:
         """If `lenient`, a label that the model never saw counts as the commonest that it did."""
         frame = for_unit_exposure(fit, _with_known_labels(fit, self.frame) if lenient else self.frame)
-        time, link = self.target.time, fit.predict_effect(frame)
+        time = self.target.time
+        control = fit.predict(frame, treated=False, time=time)
+        if not self.target.causal:
+            # Only rules read the link, and they need effects.
+            contrast = fit.predict(frame, treated=True, time=time) - control
+            return Forecast(control, contrast, contrast)
+        link = fit.predict_effect(frame)
         difference = link if self.target.linear else fit.predict_effect(frame, scale="difference", time=time)
-        return Forecast(fit.predict(frame, treated=False, time=time), difference, link)
+        return Forecast(control, difference, link)
 
 
 def observed_people(fit: AnyFit, target: Target) -> People:
