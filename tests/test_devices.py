@@ -12,6 +12,7 @@ import metamob_bayes as mb
 from metamob_bayes.numerics import compilation, devices, gathering, stacks
 from metamob_bayes.numerics.batches import run_replicates
 from metamob_bayes.workflows.study import batch, blocks
+from metamob_bayes.workflows.validation import replicates
 
 HAS_GPU = jax.default_backend() == "gpu"
 
@@ -75,6 +76,22 @@ def test_the_form_for_a_gpu_gives_the_same_results(job, monkeypatch):
     expected, programs = JOBS[job](device="cpu"), pretend(monkeypatch)
     pd.testing.assert_frame_equal(JOBS[job](device="gpu"), expected, rtol=1e-8, atol=1e-8)
     assert sum("stacks._each" in text for text in programs) == (job != "tree")
+
+
+def test_resamples_that_form_no_batch_stay_on_the_cpu(monkeypatch):
+    fit = mb.effect_model(ipd_of(gaussian()), ["x", "group"], within_trial=True)
+    monkeypatch.setattr(replicates, "GPU_FITS", 1)
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    assert not mb.bootstrap(fit, 2).failures
+    with pytest.raises(mb.InputError, match="one by one"):
+        mb.bootstrap(fit, 2, device="gpu")
+
+
+@pytest.mark.parametrize("within_trial", [False, True])
+def test_a_fit_s_gpu_is_not_that_of_its_resamples(within_trial):
+    fit = mb.effect_model(ipd_of(gaussian()), ["x", "group"], within_trial=within_trial)
+    fit._options["device"] = "gpu"
+    assert not mb.treatment_rule(fit, 0, "higher", replicates=2, folds=2, repeats=1, device="cpu").failures
 
 
 def test_trees_that_need_more_rounds_than_a_gpu_gives_are_finished_in_a_second_batch(monkeypatch):

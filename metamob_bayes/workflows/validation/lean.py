@@ -206,7 +206,7 @@ def _risk(fit: AnyFit, sample: Sample, options: Mapping[str, Any]) -> _Refit:
         dataclasses.replace(sample, treated=0 * sample.treated),
         fit._specification.design.moderators,
     )
-    first_stage = _mixed(fit.first_stage, blind, fit.first_stage.options)
+    first_stage = _mixed(fit.first_stage, blind, fit.first_stage.options | {"device": options["device"]})
 
     def with_score(intercept: Any, slopes: Floats) -> Specification:
         score = dataclasses.replace(earlier, intercept=intercept, slopes=slopes)

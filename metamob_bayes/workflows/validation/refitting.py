@@ -25,6 +25,11 @@ def refit_on(fit: AnyFit, weight: Floats, *, imputations: int | None = None, **c
     return refitted
 
 
+def on_cpu(fit: AnyFit) -> dict[str, Any]:
+    """A GPU is slower at one refit after another, and a cluster's workers may have none."""
+    return {"device": "cpu"} if fit.options.get("device") == "gpu" else {}
+
+
 def for_few_trials(fit: AnyFit, data: IPD) -> dict[str, Any]:
     """The options that drop the random terms which the trials in `data` are too few to estimate."""
     table, options = data._coded, fit.options

@@ -13,6 +13,7 @@ from metamob_bayes.data.columns import Floats
 from metamob_bayes.engine.validation.combining import weighted_mean
 from metamob_bayes.engine.validation.outcomes import Forecast, Outcomes, quotient, total_by
 from metamob_bayes.engine.validation.resampling import Population
+from metamob_bayes.errors import InputError
 from metamob_bayes.models.arguments import require_batch, require_choice, require_number
 from metamob_bayes.models.selection import SELECTING
 from metamob_bayes.numerics.batches import SHORT_TASKS, Failure, attempt, attempt_blocks, cores, stream
@@ -20,7 +21,7 @@ from metamob_bayes.numerics.gathering import on_device
 from metamob_bayes.workflows.fits import AnyFit, plain_model, plain_models
 from metamob_bayes.workflows.validation.lean import Shortcut
 from metamob_bayes.workflows.validation.people import People, Target
-from metamob_bayes.workflows.validation.refitting import refit_on
+from metamob_bayes.workflows.validation.refitting import on_cpu, refit_on
 
 MAX_REPLICATES = 100_000
 """Over all imputations."""
@@ -40,12 +41,18 @@ _LARGEST_BLOCK = 128
 
 def changes_for(fit: AnyFit, share: float) -> dict[str, Any]:
     """The options that keep the analysis the same when a draw counts as `share` of a person."""
-    changes: dict[str, Any] = {}
+    changes = on_cpu(fit)
     if share < 1 and "min_size" in fit.options:
         changes["min_size"] = max(fit.options["min_size"] * share, 2)
         if hasattr(fit, "_specification"):
             changes["quadrature"] = fit._specification.structure.nodes
     return changes
+
+
+def _is_lean(fit: AnyFit, people: People, duplicates: str) -> bool:
+    # Without a fold, BIC's price follows how many people are left.
+    reprices = duplicates == "avoided" and fit.options.get("method") in SELECTING
+    return Shortcut.exists(fit, people) and not reprices
 
 
 class Resampled:
@@ -60,9 +67,7 @@ class Resampled:
         self.population = self.people.population(fit._sample.codings)
         self.share = SHARES[duplicates]
         self.changes = changes_for(fit, self.share)
-        # Without a fold, BIC's price follows how many people are left.
-        reprices = duplicates == "avoided" and fit.options.get("method") in SELECTING
-        is_lean = Shortcut.exists(fit, self.people) and not reprices
+        is_lean = _is_lean(fit, self.people, duplicates)
         self.shortcut = Shortcut(fit, self.people, self.share, self.changes) if is_lean else None
 
     def apparent(self, completed: AnyFit, people: People) -> Forecast:
@@ -174,11 +179,20 @@ def estimate_optimism(
         found = np.stack([folds * (inside[..., 0] - outside[..., 0]), outside[..., 0], say], axis=1)
         return [failures.get(index, (measures, apparent)) for index, measures in enumerate(found)]
 
-    large = models * replicates >= GPU_FITS and "min_size" not in fit.options
+    completed = _Recent(functools.partial(plain_model, fit), 2)
+    first = completed.get(0)
+    batched = _is_lean(first, People.fitted(first, target), duplicates) and not fit.options.get(
+        "refit_selected"
+    )
+    if device == "gpu" and not batched:
+        raise InputError(
+            "This model's resamples are fitted one by one, as with within_trial, splines or refit_selected, so "
+            "device='gpu' cannot take them. Leave it out to use every core, or pass client= for a cluster."
+        )
+    large = batched and models * replicates >= GPU_FITS and "min_size" not in fit.options
     with on_device(device, large_batch=large) as together:
         # Replicates start in order, so only the imputations under way are held.
-        held = (together or workers) + 1
-        completed, prepared = _Recent(functools.partial(plain_model, fit), 2), _Recent(prepare, held)
+        prepared = _Recent(prepare, (together or workers) + 1)
         rows = (_GPU_BLOCK_ROWS if together else _BLOCK_ROWS) if prepared.get(0)[0].shortcut else 0
         most = min(rows // len(fit._sample.trial), _LARGEST_BLOCK, math.ceil(models * replicates / workers))
         blocks = _blocks(models, replicates, max(most, 1))
