@@ -81,6 +81,7 @@ def analyze(
     sheet: shared.Sheets = None,
     catalog: shared.Catalog = None,
     missing: shared.Missing = None,
+    trusted: shared.Trusted = None,
     decimal: shared.Decimal = None,
     encoding: shared.Encoding = None,
 ) -> None:

@@ -43,6 +43,7 @@ Sheets = Annotated[
 ]
 Catalog = Annotated[Path | None, option("The SAS catalogue of value labels.", "FILE")]
 Missing = Annotated[str | None, option("Further codes for a missing value, such as -99.", "A,B,C")]
+Trusted = Annotated[str | None, option("Columns in which a value such as 999 is real.", "A,B,C")]
 Decimal = Annotated[str | None, option("The decimal mark, if the file leaves it in doubt.")]
 Encoding = Annotated[str | None, option("The text encoding; UTF-8 unless the file declares one.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what an earlier run wrote there.")]
@@ -84,7 +85,7 @@ def _changes(options: list[str]) -> dict[str, dict[str, str]]:
     return changes
 
 
-LISTS = ("covariates", "moderators", "adjust", "categorical", "numeric", "missing", "skip", "id")
+LISTS = ("covariates", "moderators", "adjust", "categorical", "numeric", "missing", "trusted", "skip", "id")
 _PARSERS: dict[str, Callable[[Any], Any]] = dict.fromkeys(LISTS, items) | {
     "periods": _times,
     "ordered": _levels_in_order,

@@ -48,6 +48,7 @@ def tree(
     sheet: shared.Sheets = None,
     catalog: shared.Catalog = None,
     missing: shared.Missing = None,
+    trusted: shared.Trusted = None,
     decimal: shared.Decimal = None,
     encoding: shared.Encoding = None,
     device: Annotated[str, option("cpu or gpu.")] = "cpu",

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 
 import pandas as pd
 
 from metamob_bayes.data.columns import Floats
+from metamob_bayes.data.flags import refuse_codes
 from metamob_bayes.data.labels import Labels
 from metamob_bayes.data.outcomes import Outcome
 
@@ -21,3 +23,10 @@ class CodedTable:
     outcome: Outcome
     weight: Floats
     offset_terms: dict[str, Floats]
+    trusted: Container[str] = ()
+
+    def require_no_codes(self, columns: Mapping[str, Floats]) -> None:
+        """In the values that a fit is to use."""
+        for name, values in columns.items():
+            if name not in self.trusted:
+                refuse_codes(name, values)

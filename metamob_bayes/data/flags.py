@@ -12,6 +12,7 @@ from metamob_bayes.data.coding import Coding
 from metamob_bayes.data.columns import Codes, Floats, Mask, listing
 from metamob_bayes.data.labels import cells_of, label_of, number_in
 from metamob_bayes.data.summaries import Spread
+from metamob_bayes.errors import InputError
 
 _ENOUGH_ROWS = 10
 _MANY_TRIALS = 4
@@ -29,6 +30,8 @@ _MISSING_CODES = np.array(
         *(7777, 8888, 9997, 9998, 9999, 99999, 999999),
     ]
 )
+_PLAIN_CODES = frozenset(code for code in _MISSING_CODES.tolist() if abs(code) >= 99)
+"""Smaller ones, such as 9 and -1, are too often real to be refused."""
 
 
 @dataclass(frozen=True)
@@ -201,6 +204,21 @@ def suspect_codes(values: Floats) -> list[float]:
         and not (code == -1 and lowest == highest == 1)  # two groups coded -1 and 1
         and not _ends_a_long_tail(code, others)
     ]
+
+
+def refuse_codes(name: str, values: Floats) -> None:
+    """Those of `suspect_codes` that leave no doubt. For most columns, a look at the two ends settles it."""
+    if _PLAIN_CODES.isdisjoint(end.reduce(values, initial=np.nan) for end in (np.fmin, np.fmax)):
+        return
+    for code in sorted(_PLAIN_CODES.intersection(suspect_codes(values))):
+        others = values[~np.isin(values, _MISSING_CODES)]
+        low, high = np.nanmin(others), np.nanmax(others)
+        if code < 0 <= low or max(low - code, code - high) > max(high - low, abs(code) / 2):
+            raise InputError(
+                f"Column {name!r} has {code:g} in {np.count_nonzero(values == code):,} of the rows, far from its "
+                f"other values. If that is a code for a missing value, make it missing (missing=['{code:g}'] of "
+                f"read_ipd). If it is real, add trusted=[{name!r}] where you name the trial and the outcome."
+            )
 
 
 def _ends_a_long_tail(code: float, others: Floats) -> bool:

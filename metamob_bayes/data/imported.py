@@ -193,7 +193,7 @@ def _outcomes(
     rows, found = np.unique(np.concatenate(list(holes.values()))), []
     for position, table in enumerate(tables):
         try:
-            other = IPD(table[list(first.roles.by_column())], **roles)._coded.outcome
+            other = IPD(table[list(first.roles.by_column())], **{**roles, "trusted": ()})._coded.outcome
         except InputError as error:
             raise InputError(f"In imputation {position + 1}: {error}") from None
         for what, advice in (

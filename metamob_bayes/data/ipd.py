@@ -39,6 +39,7 @@ class IPD:
         exposure: For counts, a column of time at risk; its log is added to the offset.
         event_value: The label that counts as an event, unless the values are 0/1, yes/no or true/false.
         periods: For survival, cut points that group times into (0, c1], (c1, c2], ...
+        trusted: Columns whose values are all real, even one such as 999 that looks like a code for missing.
     """
 
     roles: Roles
@@ -60,6 +61,7 @@ class IPD:
         exposure: str | None = None,
         event_value: object = None,
         periods: Sequence[float] | None = None,
+        trusted: Sequence[str] = (),
     ) -> None:
         roles = Roles(trial, treatment, outcome, event, weights, offset, exposure)
         frame = _snapshot(frame, roles)
@@ -72,6 +74,7 @@ class IPD:
             outcome=learn_outcome(frame, roles, family, event_value, periods),
             weight=weights_of(frame, roles),
             offset_terms=offset_terms(frame, roles),
+            trusted=[column_of(frame, name).name for name in as_names(trusted)],
         )
         vars(self).update(roles=roles, arms=arms, _coded=coded)
 

@@ -45,6 +45,7 @@ def read_ipd(
     exposure: str | None = None,
     event_value: object = None,
     periods: Sequence[float] | None = None,
+    trusted: Sequence[str] = (),
 ) -> IPD:
     """Read CSV, TSV, Excel, SPSS, Stata, SAS or Parquet files with one row per participant.
 
@@ -87,7 +88,7 @@ def read_ipd(
         decimal=decimal,
     )
     frame, roles, choices = _assembled(path, request, {"control": control, "event_value": event_value})
-    return IPD(frame, **vars(roles), family=family, periods=periods, **choices)
+    return IPD(frame, **vars(roles), family=family, periods=periods, trusted=trusted, **choices)
 
 
 def _assembled(

@@ -128,6 +128,8 @@ def select(ipd: IPD, required: Sequence[str] = (), optional: Sequence[str] = ())
         values=values,
         left_out=left_out,
     )
+    numbers = {name: values[name] for name, coding in codings.items() if not coding.levels}
+    coded.require_no_codes({roles.outcome: sample.outcome} | numbers)
     _refuse_without_comparison(sample, ipd)
     refuse_constant(roles, sample.outcome, sample.event, " in the rows that can be used")
     return sample

@@ -31,6 +31,8 @@ def reweighted(ipd: IPD, weight: Floats) -> IPD:
         replace(coded.outcome, **outcome),  # type: ignore[arg-type]
         weight[rows],
         {name: term[rows] for name, term in coded.offset_terms.items()},
+        # The whole passed, and a value can lie further apart in a part of it.
+        trusted=frame.columns,
     )
     return ipd._recoded(subset, roles)
 
@@ -38,7 +40,7 @@ def reweighted(ipd: IPD, weight: Floats) -> IPD:
 def weighted(ipd: IPD, weight: Floats) -> IPD:
     """As `reweighted`, but the rows with no weight stay."""
     frame, roles = _with_weights(ipd._coded.frame, ipd.roles, weight)
-    return ipd._recoded(replace(ipd._coded, frame=frame, weight=weight), roles)
+    return ipd._recoded(replace(ipd._coded, frame=frame, weight=weight, trusted=frame.columns), roles)
 
 
 def _with_weights(frame: pd.DataFrame, roles: Roles, weight: Floats) -> tuple[pd.DataFrame, Roles]:

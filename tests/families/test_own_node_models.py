@@ -24,7 +24,7 @@ def heavy_tailed():
 
 
 def student_fit(frame):
-    return mb.mixed_model(ipd_of(frame), ["x"], node_model=STUDENT, **COMMON_ML)
+    return mb.mixed_model(ipd_of(frame, trusted=["y"]), ["x"], node_model=STUDENT, **COMMON_ML)
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -73,6 +73,7 @@ def variables_of(ipd: IPD, columns: Sequence[str], people: People) -> list[Varia
     for name in columns:
         coding, values = learn_coding(name, column_of(ipd._coded.frame, name))
         variables.append(_covariate(name, coding.kind, values[people.rows], people))
+    ipd._coded.require_no_codes({one.name: one.values for one in variables if not one.hidden})
     if np.ptp(people.offset) > 0:
         variables.append(Variable("(offset)", "scale", people.offset, hidden=True))
     for variable in variables:

@@ -115,6 +115,7 @@ def make_plan(ipd: IPD, settings: Settings) -> Plan:
     usable, observed = randomized(table), scorable(table)
     missing = {} if ipd.family == "survival" else {ipd.roles.outcome: usable & ~observed}
     set_aside, terms = {}, 0
+    table.require_no_codes({ipd.roles.outcome: table.outcome.values[usable]})
     for name in dict.fromkeys([*settings.covariates, *(settings.adjust or ())]):
         if role := ipd.roles.by_column().get(name):
             raise InputError(f"Column {name!r} is the {role}, so it cannot be a covariate too. Take it out.")
@@ -123,6 +124,7 @@ def make_plan(ipd: IPD, settings: Settings) -> Plan:
         if not known.size or known.min() == known.max():
             set_aside[name] = "it is constant" if known.size else "it has no values"
             continue
+        table.require_no_codes({name: known})
         missing[name] = usable & np.isnan(values)
         terms += max(len(coding.levels) - 1, 1) * (name in settings.covariates)
 
