@@ -28,6 +28,7 @@ from metamob_bayes.data.flags import (
     suspect_codes,
 )
 from metamob_bayes.data.labels import match_labels, number_in
+from metamob_bayes.data.privacy import FEWEST_FOR_A_MEAN
 from metamob_bayes.data.roles import Roles
 from metamob_bayes.data.summaries import Spread, balance_by_trial, spread_by_trial
 from metamob_bayes.display import plot_of
@@ -186,10 +187,12 @@ def _design_flags(coded: CodedTable, roles: Roles, trials: pd.DataFrame, outcome
         yield from flag_trials("constant-outcome", roles.outcome, names, outcome.sd == 0, finding)
         return
     events, column = trials["events"].to_numpy(), roles.response
+    # Reports repeat the flags, and of a tiny trial these two would give the outcomes.
+    enough = outcome.count >= FEWEST_FOR_A_MEAN
     finding = "so there is next to no information on the treatment effect."
-    yield from flag_trials("no-events", column, names, observed & (events == 0), f"no events, {finding}")
+    yield from flag_trials("no-events", column, names, enough & (events == 0), f"no events, {finding}")
     if coded.outcome.family == "binomial":
-        everyone = observed & (events == outcome.count)
+        everyone = enough & (events == outcome.count)
         yield from flag_trials("all-events", column, names, everyone, f"everyone had the event, {finding}")
 
 

@@ -74,7 +74,7 @@ class IPD:
             outcome=learn_outcome(frame, roles, family, event_value, periods),
             weight=weights_of(frame, roles),
             offset_terms=offset_terms(frame, roles),
-            trusted=[column_of(frame, name).name for name in as_names(trusted)],
+            trusted=[str(column_of(frame, name).name) for name in as_names(trusted)],
         )
         vars(self).update(roles=roles, arms=arms, _coded=coded)
 

@@ -49,7 +49,9 @@ class Predictor:
 
     def effect(self, cases: Cases) -> Floats:
         """On the link scale."""
-        in_trial = 0.0 if cases.trial is None else self.trial_effects[cases.place, cases.trial]
+        in_trial = (
+            0.0 if cases.trial is None else unless_withheld(self.trial_effects[cases.place, cases.trial])
+        )
         return (
             self.effects[cases.place]
             + in_trial
@@ -59,7 +61,9 @@ class Predictor:
     def control(self, cases: Cases) -> Floats:
         """[people, periods]: the linear predictor without treatment."""
         baseline = (
-            self.baselines[cases.place] if cases.trial is None else in_own_trial(self.trial_baselines, cases)
+            self.baselines[cases.place]
+            if cases.trial is None
+            else unless_withheld(self.trial_baselines[cases.place, cases.trial])
         )
         return (
             baseline
@@ -85,13 +89,13 @@ class Predictor:
         return sum(parts, np.zeros_like(predictor)) / _WEIGHTS.sum()
 
 
-def in_own_trial(baselines: Floats, cases: Cases) -> Floats:
-    """Each person's, from `baselines` that end in [subgroup, trial, period]."""
-    own = baselines[..., cases.place, cases.trial, :]
+def unless_withheld(own: Floats) -> Floats:
+    """The baselines or effects of people's own trials, some of which a saved model may lack."""
     if np.isnan(own).any():
         raise InputError(
-            "The baseline of one of these people's trial and subgroup rests on a single participant, whose outcome "
-            "it would give away, so it was not saved. Use target='population', or the original fit."
+            "The estimates for one of these people's trial, or subgroup in it, were not saved: they would give away "
+            "the outcomes of one or two participants, there or in a smaller trial. Use target='population', or the "
+            "original fit."
         )
     return own
 

@@ -44,6 +44,7 @@ _MEANINGS = {
     own.UNFITTED: f"No subgroup with both arms, or a fit that failed, in: {{}}. {_ABSENT}",
     own.BORROWED: "Too small for slopes or a residual SD of their own, and given the whole fit's: {}.",
     own.SEPARATED: "Some arm or level has no events, or only events, so Firth's penalty was applied in: {}.",
+    own.WITHHELD: "Withheld here, to keep a tiny trial's outcomes private: {}. They count in the averages.",
 }
 _OWN, _SHRUNK = ["effect", "lower", "upper"], ["shrunk", "shrunk_lower", "shrunk_upper"]
 
@@ -99,11 +100,10 @@ def _method_lines(effects: TrialEffects) -> list[str]:
     fit, pooled = effects.fit, effects.pooled
     if "two-stage" in pooled.index:
         gap = abs(pooled["effect"].iloc[1] - pooled["effect"].iloc[0]) / pooled["se"].iloc[0]
-        used = int(effects.table["effect"].notna().sum())
         lines = [
             (
-                f"The two-stage analysis pools the own effects of {used} trials, by the fit's method and prior. "
-                f"It is {gap:.2f} standard errors from the one-stage estimate."
+                f"The two-stage analysis pools the own effects of {effects._in_two_stage} trials, by the fit's "
+                f"method and prior. It is {gap:.2f} standard errors from the one-stage estimate."
             )
         ]
     else:

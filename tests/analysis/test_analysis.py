@@ -332,3 +332,19 @@ def test_the_prose_explains_its_measure_and_holds_no_python(analysis):
     assert not re.findall(r"\w=|mb\.|read_ipd|\(fit|\(tree", prose)
     survival = dataclasses.replace(Words.of(analysis), ratio_name="hazard odds ratio")
     assert "close to the hazard ratio" in measure_meaning(survival)
+
+
+def test_a_report_withholds_a_tiny_trial_and_the_next_smallest(tmp_path):
+    frame = four_trials()
+    frame.loc[[0, 1], ["trial", "treat"]] = [["pair", 0], ["pair", 1]]
+    found = mb.analyze(ipd_of(frame), ["x"], skip=AVERAGE_ONLY, progress=False)
+    found = dataclasses.replace(found, held_out=mb.leave_one_trial_out(found.average))
+    assert "Withheld here" in found.write(tmp_path).read_text("utf-8")
+    for name, columns in {
+        "audit_trials": ["outcome_mean", "outcome_sd"],
+        "trial_effects": ["effect", "lower", "shrunk"],
+        "held_out_trials": ["rmse", "calibration_intercept"],
+    }.items():
+        table = pd.read_csv(tmp_path / "tables" / f"{name}.csv", index_col="trial")[columns]
+        assert set(table.index) - set(table.dropna(how="all").index) == {"pair", "T0"}
+    assert found.trial_effects.table["effect"].notna().all()

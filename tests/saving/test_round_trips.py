@@ -1,6 +1,7 @@
 """A fresh fit comes back from its file unchanged, and leaves its participants behind."""
 
 import io
+import itertools
 import json
 import subprocess
 import sys
@@ -24,6 +25,7 @@ from saving.saved_kinds import (
 from trials import four_trials, ipd_of
 
 import metamob_bayes as mb
+from metamob_bayes.data.privacy import too_few
 
 FRESH = {
     "mixed": KINDS["mixed"],
@@ -129,16 +131,46 @@ def test_the_filling_model_of_a_small_sample_holds_no_ones_value(tmp_path):
     assert np.corrcoef(shape, values)[0, 1] > 0.98
 
 
-def test_a_baseline_of_one_person_is_withheld(tmp_path):
+@pytest.mark.parametrize("kind", ["plain", "pooled", "posterior"])
+def test_a_tiny_trial_is_withheld_with_the_next_smallest(kind, tmp_path):
     frame = trials()
     frame.loc[0, "trial"] = "alone"
-    fit = mb.mixed_model(ipd_of(frame), moderators=["x"])
-    loaded = reloaded(fit, tmp_path)
-    assert loaded.trials["baseline"].isna().to_dict() == {name: name == "alone" for name in fit.trials.index}
-    assert (loaded.predict(frame[1:], target="trial") == fit.predict(frame[1:], target="trial")).all()
+    data = redrawn(frame, ["x"], m=3) if kind == "pooled" else ipd_of(frame)
+    fit = mb.mixed_model(data, moderators=["x"], within_trial=kind == "pooled")
+    fit = mb.posterior(fit) if kind == "posterior" else fit
+    loaded, others = reloaded(fit, tmp_path), frame[100:]
+    assert set(loaded.trials.index[loaded.trials.isna().any(axis=1)]) == {"alone", "T0"}
+    assert (loaded.predict(others, target="trial") == fit.predict(others, target="trial")).all()
     assert (loaded.predict(frame) == fit.predict(frame)).all()
-    with pytest.raises(mb.InputError, match="single participant"):
-        loaded.predict(frame, target="trial")
+    for predict, row in itertools.product((loaded.predict, loaded.predict_effect), (0, 1)):
+        with pytest.raises(mb.InputError, match="were not saved"):
+            predict(frame.iloc[[row]], target="trial")
+    if kind == "posterior":
+        secrets = [fit._draws.trial_baselines[0, 0, 0], fit._draws.trial_effects[0, 0, 0]]
+    else:
+        own = (fit._pool.predictors if fit._pool else [fit._predictor])[-1]
+        secrets = [own.trial_baselines[0, 0], own.trial_effects[0, 0]]
+        secrets += (
+            [fit._predictor.design.trial_means[0, 0], fit._covariate_model.trial_means[0, 0]]
+            if fit._pool
+            else []
+        )
+    numbers = np.concatenate([array.ravel() for array in contents(tmp_path / "model")[1]])
+    assert not np.isin(np.hstack(secrets), numbers).any()
+
+
+@pytest.mark.parametrize(
+    ("people", "hidden"),
+    [
+        ([3, 9, 0], [0, 0, 0]),
+        ([2, 9, 0, 5], [1, 0, 0, 1]),
+        ([1, 1, 5, 9], [1, 1, 1, 0]),
+        ([1, 2, 5, 9], [1, 1, 0, 0]),
+        ([[1, 5, 9], [7, 8, 9], [9, 9, 9]], [[1, 1, 0], [1, 1, 0], [0, 0, 0]]),
+    ],
+)
+def test_no_total_gives_a_small_cell_back(people, hidden):
+    np.testing.assert_array_equal(too_few(np.array(people)), hidden)
 
 
 def test_a_node_model_is_handed_back_for_expected_outcomes(tmp_path):

@@ -23,7 +23,7 @@ from metamob_bayes.models.design import Design, codings_of
 from metamob_bayes.models.posterior.draws import Draws
 from metamob_bayes.models.posterior.mixing import share_of
 from metamob_bayes.models.predicting import NOT_CAUSAL
-from metamob_bayes.models.predictor import Cases, in_own_trial
+from metamob_bayes.models.predictor import Cases, unless_withheld
 from metamob_bayes.models.result import Model
 from metamob_bayes.priors.covariance import BASELINE, EFFECT
 
@@ -229,7 +229,7 @@ def effects_of(draws: Draws, design: Design, cases: Cases, new_trial: bool) -> F
         draws.effects.T[cases.place] + draws.new_trial[:, draws.set_of(cases.place), EFFECT].T * new_trial
     )
     if cases.trial is not None:
-        effects += draws.trial_effects[:, draws.set_of(cases.place), cases.trial].T
+        effects += unless_withheld(draws.trial_effects[:, draws.set_of(cases.place), cases.trial]).T
     columns = design.moderator_columns(cases.values, cases.trial)
     return effects + _products(columns, draws.slopes[:, len(design.main_names) :], len(cases.place))
 
@@ -237,7 +237,9 @@ def effects_of(draws: Draws, design: Design, cases: Cases, new_trial: bool) -> F
 def controls_of(draws: Draws, design: Design, cases: Cases, new_trial: bool) -> Floats:
     """[people, draws, periods]: the linear predictor without treatment."""
     baselines = (
-        draws.baselines[:, cases.place] if cases.trial is None else in_own_trial(draws.trial_baselines, cases)
+        draws.baselines[:, cases.place]
+        if cases.trial is None
+        else unless_withheld(draws.trial_baselines[:, cases.place, cases.trial])
     )
     columns = design.main_columns(cases.values, cases.trial)
     rest = _products(columns, draws.slopes[:, : len(columns)], len(cases.place)) + cases.offset[:, None]

@@ -7,7 +7,6 @@ import numpy as np
 from metamob_bayes.report.formatting import count, p_cell, plain_rule, plural, untested_lines
 from metamob_bayes.report.html.glossary import plain_flag
 from metamob_bayes.report.html.parts import Section, Table, chance, joined, percent, picture, sentences
-from metamob_bayes.report.html.tables import trial_table
 from metamob_bayes.report.html.words import Words, cell
 from metamob_bayes.report.prior_text import conflict_sentences
 from metamob_bayes.workflows.analysis.result import Analysis
@@ -170,7 +169,7 @@ def data_section(analysis: Analysis, _: Words) -> Section:
         if len(flags) > _MOST_FLAGS:
             flags = [*flags[:_MOST_FLAGS], f"{len(flags) - _MOST_FLAGS} more are in tables/audit_flags.csv."]
         section.add("The audit raised these points." if flags else "The audit raised no flags.", flags)
-        trials = trial_table(audit)
+        trials = audit.trials
         rows = [
             [
                 str(name),

@@ -11,6 +11,7 @@ from metamob_bayes.report.html.findings import findings
 from metamob_bayes.report.html.glossary import glossary_section, measure_meaning
 from metamob_bayes.report.html.methods import methods_section
 from metamob_bayes.report.html.parts import Picture, Section, Table
+from metamob_bayes.report.html.tables import for_sharing
 from metamob_bayes.report.html.words import Words
 from metamob_bayes.workflows.analysis.result import STEPS, Analysis
 
@@ -40,7 +41,7 @@ def render(analysis: Analysis, models: Sequence[str]) -> str:
     )
     environment.tests["table"] = lambda block: isinstance(block, Table)
     environment.tests["picture"] = lambda block: isinstance(block, Picture)
-    words, ipd = Words.of(analysis), analysis.ipd
+    words, ipd, shared = Words.of(analysis), analysis.ipd, for_sharing(analysis)
     people = analysis.average.n if analysis.average else len(ipd._coded.frame)
     return environment.get_template("report.html").render(
         outcome=words.outcome,
@@ -52,7 +53,7 @@ def render(analysis: Analysis, models: Sequence[str]) -> str:
         ),
         findings=findings(analysis),
         measure=measure_meaning(words) if analysis.average else "",
-        sections=[_with_steps(make(analysis, words), analysis) for make in _SECTIONS],
+        sections=[_with_steps(make(shared, words), shared) for make in _SECTIONS],
         models=models,
     )
 
@@ -70,7 +71,7 @@ def _with_steps(section: Section, analysis: Analysis) -> dict[str, Any]:
         "warnings": [
             (STEPS[name], text) for name in section.steps for text in analysis.warnings.get(name, ())
         ],
-        # The audit's own summary has the means of tiny trials, and plain tables are already shown.
+        # The audit and plain tables are already shown.
         "summaries": [
             (STEPS[name], repr(result))
             for name, result in results.items()

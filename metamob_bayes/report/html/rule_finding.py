@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from metamob_bayes.models.arguments import direction_options
 from metamob_bayes.report.html.parts import Finding, percent, sentences
 from metamob_bayes.report.html.words import Words, clear_sign
 from metamob_bayes.workflows.analysis.result import Analysis
-from metamob_bayes.workflows.analysis.settings import direction_options
 
 
 def rule_condition(analysis: Analysis, words: Words) -> str:

@@ -1,24 +1,39 @@
 """An analysis's tables, at full precision. None has a row for a participant."""
 
+import itertools
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from metamob_bayes.data.audit import Audit
+from metamob_bayes.data.privacy import blanked, too_few
+from metamob_bayes.models.eligibility import scorable
 from metamob_bayes.workflows.analysis.result import Analysis
 from metamob_bayes.workflows.few_trials.comparison import side_by_side
+from metamob_bayes.workflows.few_trials.own_effects import WITHHELD
+from metamob_bayes.workflows.saving.equations import Withheld
 
-FEWEST_FOR_A_MEAN = 3
-"""The mean and SD of fewer people would give their outcomes away."""
 
-
-def trial_table(audit: Audit) -> pd.DataFrame:
-    trials = audit.trials.copy()
-    few = trials["rows"] - trials["missing_outcome"] < FEWEST_FOR_A_MEAN
-    for name in trials.columns.intersection(["outcome_mean", "outcome_sd"]):
-        trials[name] = trials[name].mask(few)
-    return trials
+def for_sharing(analysis: Analysis) -> Analysis:
+    """Without the figures of the trials that its saved models withhold, or that have too few observed outcomes."""
+    audit, effects, held_out = analysis.audit, analysis.trial_effects, analysis.held_out
+    table = analysis.ipd._coded
+    rows, levels = scorable(table), table.trial.levels
+    observed = np.bincount(table.trial.codes[rows], table.weight[rows], len(levels)).astype(float)
+    trials = set(itertools.compress(levels, too_few(observed)))
+    if fit := analysis.average or analysis.effect_model or analysis.risk_model or analysis.tree:
+        trials.update(Withheld.of(fit).names)
+    if audit is not None:
+        audit = replace(audit, trials=blanked(audit.trials, trials))
+    if effects is not None:
+        effects = replace(effects, _table=blanked(effects.table, trials).fillna({"note": WITHHELD}))
+    if held_out is not None:
+        by_trial = held_out._trials._replace(performance=blanked(held_out.performance, trials))
+        held_out = replace(held_out, _trials=by_trial)
+    return replace(analysis, audit=audit, trial_effects=effects, held_out=held_out)
 
 
 def _flags(audit: Audit) -> pd.DataFrame:
@@ -35,7 +50,7 @@ def _bootstrap(result: Any) -> pd.DataFrame:
 
 
 TABLES: dict[str, tuple[str, Callable[[Any], pd.DataFrame]]] = {
-    "audit_trials": ("audit", trial_table),
+    "audit_trials": ("audit", lambda audit: audit.trials),
     "audit_flags": ("audit", _flags),
     "audit_missing": ("audit", lambda audit: audit.missing),
     "audit_balance": ("audit", lambda audit: audit.balance),
@@ -65,6 +80,7 @@ AVERAGE = "average_effect"
 
 
 def tables_of(analysis: Analysis) -> dict[str, pd.DataFrame]:
+    analysis = for_sharing(analysis)
     fits = {"mpl": analysis.average, "reml": analysis.average_reml, "posterior": analysis.posterior}
     fits["common"] = analysis.average_common
     tables = {}

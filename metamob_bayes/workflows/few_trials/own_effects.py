@@ -22,7 +22,7 @@ from metamob_bayes.workflows.few_trials.settled import arm_gap_weights, places, 
 PEOPLE_PER_TERM, EVENTS_PER_SLOPE = 5, 5
 """A trial with fewer borrows the slopes, and the residual SD, of the whole fit."""
 ONE_ARM, NO_EVENTS, ONLY_EVENTS, UNFITTED = "one arm", "no events", "only events", "no estimate"
-BORROWED, SEPARATED = "borrowed", "separated"
+BORROWED, SEPARATED, WITHHELD = "borrowed", "separated", "withheld"
 
 
 class Own(NamedTuple):

@@ -39,6 +39,7 @@ class TrialEffects(Tabled):
     _pooled: pd.DataFrame
     _predictions: pd.DataFrame | None
     converged: bool
+    _in_two_stage: int  # trials
 
     @property
     def pooled(self) -> pd.DataFrame:
@@ -103,6 +104,7 @@ def trial_effects(fit: Model) -> TrialEffects:
         _with_ratios(summary if random else summary[_COLUMNS], fit.ratio_name),
         _with_ratios(predictions, fit.ratio_name) if random else None,
         settled and all(found.converged for found in each),
+        int(usable.sum()),
     )
 
 

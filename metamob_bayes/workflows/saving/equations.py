@@ -1,17 +1,20 @@
 """All that a model's predictions need, to and from a file's content."""
 
 import dataclasses
-from typing import Any, NoReturn
+import itertools
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from metamob_bayes.data import Roles
 from metamob_bayes.data.arms import Arms
 from metamob_bayes.data.columns import Floats, Mask
+from metamob_bayes.data.privacy import too_few
 from metamob_bayes.errors import InputError
 from metamob_bayes.families import CLOGLOG, GAUSSIAN, LOGIT, POISSON, Family, NodeModel
 from metamob_bayes.models.design import Design
 from metamob_bayes.models.extremes import Extent
+from metamob_bayes.models.filling import CovariateModel
 from metamob_bayes.models.predictor import Predictor
 from metamob_bayes.models.result import Model
 from metamob_bayes.models.tree import Tree
@@ -31,21 +34,49 @@ def places_of(fit: Model) -> list[int]:
     return list(fit.root.places) if isinstance(fit, Tree) else [0]
 
 
-def lone_people(fit: Model) -> Mask:
-    """By [subgroup, trial]: the stratified baselines that rest on one person, and so give away their outcome."""
-    people = np.array([np.asarray(member.estimates.people).sum(2) for member in fit._members])
-    lone: Any = ((people > 0) & (people <= 1)).any(0) & fit._specification.structure.stratified
-    return lone[places_of(fit), : len(fit._specification.trials.levels)]
+class Withheld(NamedTuple):
+    """What would give a few people's values away. Subgroups are from left to right."""
 
+    names: list[str]
+    trials: Mask
+    baselines: Mask  # [subgroup, trial]
+    effects: Mask  # the same, with one subgroup if all share the trials' departures
 
-def withheld(baselines: Floats, lone: Mask) -> Floats:
-    """`baselines` end in [subgroup, trial, period]."""
-    return np.where(lone[..., None], np.nan, baselines)
+    @staticmethod
+    def of(fit: Model) -> "Withheld":
+        levels, own = fit._specification.trials.levels, fit._estimates.by_subgroup is not None
+        each = [
+            np.asarray(one.estimates.people).sum(2)[places_of(fit), : len(levels)] for one in fit._members
+        ]
+        trials = too_few(each[0].sum(0))
+        cells = np.tile(trials, (len(each[0]), 1))
+        for people in each if fit._specification.structure.stratified or own else ():
+            small = too_few(people)
+            # An empty cell's baseline is made from the trial's others.
+            cells |= small | ((people == 0) & small.any(0))
+        return Withheld(
+            list(itertools.compress(levels, trials)), trials, cells, cells if own else trials[None]
+        )
+
+    def from_arrays(self, baselines: Floats, effects: Floats) -> Content:
+        """They end in [subgroup, trial, period] and [subgroup, trial]."""
+        return {
+            "trial_baselines": np.where(self.baselines[..., None], np.nan, baselines),
+            "trial_effects": np.where(self.effects, np.nan, effects),
+        }
+
+    def from_design(self, design: Design) -> Design:
+        if design.trial_means is None:
+            return design
+        return dataclasses.replace(design, trial_means=np.where(self.trials, np.nan, design.trial_means))
+
+    def from_filling(self, model: CovariateModel) -> CovariateModel:
+        return dataclasses.replace(model, trial_means=np.where(self.trials[:, None], 0.0, model.trial_means))
 
 
 def describe_predicting(fit: Model) -> Content:
     specification, ipd, pool = fit._specification, fit.ipd, fit._pool
-    places, lone = places_of(fit), lone_people(fit)
+    places, withheld = places_of(fit), Withheld.of(fit)
     return {
         "roles": {role: getattr(ipd.roles, role) for role in _ROLES},
         "arms": {"control": ipd.arms.control, "treated": ipd.arms.treated_labels},
@@ -62,14 +93,16 @@ def describe_predicting(fit: Model) -> Content:
         "spreads": {name: [extent.mean, extent.sd] for name, extent in fit._extents.items()},
         "reaches": {name: extent.reach for name, extent in fit._extents.items()},
         "options": describe_value(fit.options),
-        "terms": parts.describe_design(specification.design),
+        "terms": parts.describe_design(withheld.from_design(specification.design)),
         "effect_unit": float(fit._effect_unit),
-        "predictor": _describe_predictor(fit._predictor, places, lone),
+        "predictor": _describe_predictor(fit._predictor, places, withheld),
         "imputed": pool
         and {
-            "predictors": [_describe_predictor(one, places, lone) for one in pool.predictors],
+            "predictors": [_describe_predictor(one, places, withheld) for one in pool.predictors],
             "fillable": list(fit._fillable),
-            "filling": parts.describe_filling(fit._covariate_model) if fit._fillable else None,
+            "filling": parts.describe_filling(withheld.from_filling(fit._covariate_model))
+            if fit._fillable
+            else None,
             "selected": pool.selected,
         },
     }
@@ -116,17 +149,18 @@ def rebuild_predicting(saved: Content, node_model: NodeModel | None) -> dict[str
     }
 
 
-def _describe_predictor(predictor: Predictor, places: list[int], lone: Mask) -> Content:
+def _describe_predictor(predictor: Predictor, places: list[int], withheld: Withheld) -> Content:
     """Without the engine's spare subgroups and trials."""
-    trials = lone.shape[1]
+    trials = len(withheld.trials)
     return {
         "slopes": predictor.slopes,
         "baselines": predictor.baselines[places],
         "effects": predictor.effects[places],
-        "trial_baselines": withheld(predictor.trial_baselines[places, :trials], lone),
-        "trial_effects": predictor.trial_effects[places, :trials],
+        **withheld.from_arrays(
+            predictor.trial_baselines[places, :trials], predictor.trial_effects[places, :trials]
+        ),
         "trial_covariance": predictor.trial_covariance[places],
-        "trial_means": predictor.design.trial_means,
+        "trial_means": withheld.from_design(predictor.design).trial_means,
     }
 
 

@@ -3,25 +3,28 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from metamob_bayes.data.privacy import blanked
 from metamob_bayes.errors import InputError
 from metamob_bayes.families import NodeModel
 from metamob_bayes.models.forests.result import Forest
 from metamob_bayes.models.mixed import MixedModel
 from metamob_bayes.models.posterior.draws import Draws
 from metamob_bayes.models.posterior.result import Posterior
+from metamob_bayes.models.posterior.run import label_of
 from metamob_bayes.models.result import Model
 from metamob_bayes.models.risk import FirstStage, RiskModel
 from metamob_bayes.models.selection import path_length
 from metamob_bayes.models.tree import Tree
+from metamob_bayes.workflows.fits import model_of
 from metamob_bayes.workflows.saving import forests, loaded, parts
 from metamob_bayes.workflows.saving.archive import Content
 from metamob_bayes.workflows.saving.equations import (
+    Withheld,
     describe_predicting,
-    lone_people,
     places_of,
     rebuild_predicting,
-    withheld,
 )
 from metamob_bayes.workflows.saving.loaded import DIGITS, STRATA, Loaded, Part, describe_results
 from metamob_bayes.workflows.screening.chain import ScreenedTree
@@ -56,11 +59,9 @@ def describe(result: Any) -> Content:
         return {"kind": kind} | describe_results(result, KINDS[kind][1]) | forests.describe_forest(result)
     own = _describe_posterior(result) if isinstance(result, Posterior) else _describe_model(result)
     more: Content = {"prior": lambda: result.prior}
-    more |= (
-        {"wald_test": result.wald_test, "trials": lambda: _trials(result)}
-        if isinstance(result, MixedModel)
-        else {}
-    )
+    more |= {"wald_test": result.wald_test} if isinstance(result, MixedModel) else {}
+    more |= {"trials": lambda: _trials(result)} if isinstance(result, MixedModel | Posterior) else {}
+    more |= {"draws": lambda: _draws(result)} if isinstance(result, Posterior) else {}
     more |= {"strata": lambda: result.strata(STRATA)} if isinstance(result, RiskModel | Posterior) else {}
     return {"kind": kind} | describe_results(result, KINDS[kind][1], **more) | own
 
@@ -82,11 +83,14 @@ def rebuild(saved: Content, version: str, node_model: NodeModel | None) -> Any:
     return kind._of(saved, version, **attributes)
 
 
-def _trials(fit: MixedModel) -> Any:
-    table = fit.trials
-    return (
-        table.assign(baseline=table["baseline"].mask(lone_people(fit)[0])) if "baseline" in table else table
-    )
+def _trials(result: MixedModel | Posterior) -> pd.DataFrame:
+    return blanked(result.trials, Withheld.of(model_of(result)).names)
+
+
+def _draws(post: Posterior) -> pd.DataFrame:
+    trials = Withheld.of(post.fit).names
+    own = [key for key in post._parameters if key[0].startswith("trial_") and key[1] in trials]
+    return post.draws.assign(**dict.fromkeys(map(label_of, own), np.nan))
 
 
 def _describe_model(fit: Model) -> Content:
@@ -126,17 +130,16 @@ def _rebuild_path(saved: Content | None) -> Part:
 
 
 def _describe_posterior(post: Posterior) -> Content:
-    draws, places = post._draws, places_of(post.fit)
+    draws, places, withheld = post._draws, places_of(post.fit), Withheld.of(post.fit)
     sets = places if draws.trial_effects.shape[1] > 1 else [0]
     return {
         "fit": describe(post.fit),
-        "terms": parts.describe_design(post._design),
+        "terms": parts.describe_design(withheld.from_design(post._design)),
         "draws": {
             "slopes": draws.slopes,
             "baselines": draws.baselines[:, places],
             "effects": draws.effects[:, places],
-            "trial_baselines": withheld(draws.trial_baselines[:, places], lone_people(post.fit)),
-            "trial_effects": draws.trial_effects[:, sets],
+            **withheld.from_arrays(draws.trial_baselines[:, places], draws.trial_effects[:, sets]),
             "new_trial": draws.new_trial[:, sets],
         },
         "effect_draws": np.array(list(post._effect_draws.values())),
