@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import logging
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,6 +13,7 @@ from metamob_bayes.cli.options import option, write_file
 from metamob_bayes.cli.settings_file import read_toml
 from metamob_bayes.models.arguments import require_choice
 from metamob_bayes.report.safe_csv import csv_text
+from metamob_bayes.workflows.study.running import LOG
 
 
 def study(
@@ -28,6 +30,8 @@ def study(
 ) -> None:
     """Grow trees on a grid of simulated trials, and report how well they find the true subgroups."""
     gc.enable()
+    LOG.handlers = [logging.StreamHandler()]
+    LOG.setLevel(logging.INFO)
     arguments: dict[str, Any] = read_toml(plan.expanduser()) | ({} if runs is None else {"runs": runs})
     for name in arguments:
         require_choice(f"In {plan}, a key", name, ("settings", "methods", "runs", "seed"))

@@ -96,7 +96,7 @@ def test_a_data_set_depends_on_neither_the_other_settings_nor_the_workers(study)
     assert set(other.runs["seed"]).isdisjoint(study.runs["seed"])
 
 
-def test_an_interrupted_study_resumes_with_the_same_answers(study, tmp_path, monkeypatch, capsys):
+def test_an_interrupted_study_resumes_with_the_same_answers(study, tmp_path, monkeypatch):
     begun = []
 
     def interrupted(task, *arguments):
@@ -110,7 +110,6 @@ def test_an_interrupted_study_resumes_with_the_same_answers(study, tmp_path, mon
         mb.simulation_study(GRID, METHODS, runs=4, out=tmp_path, workers=1)
     assert_frame_equal(untimed(mb.simulation_study(GRID, METHODS, runs=6, out=tmp_path)), untimed(study))
     assert sorted(len(block.seeds) for block in begun[3:]) == [2, 2, 6, 6]
-    assert capsys.readouterr().err.count(f"Resuming: {8 * len(METHODS)} of {len(study.runs)} runs") == 1
 
     with sqlite3.connect(tmp_path / "runs.sqlite") as connection:
         connection.execute("UPDATE library SET version = '0.0'")
@@ -201,6 +200,9 @@ def test_the_command_writes_the_table_and_spares_other_folders(study, tmp_path):
     code, output, _ = run_command("study", plan, "--out", tmp_path / "study")
     assert code == 0
     assert "4 settings" in output
+    assert (
+        "Resuming: 24 of 28 runs" in run_command("study", plan, "--out", tmp_path / "study", "--runs", 7)[2]
+    )
     written = pd.read_csv(tmp_path / "study/summary.csv")
     assert set(written["method"]) == {"'=MPL"}
     assert written["tau1_bias"].to_numpy() == pytest.approx(study.table["tau1_bias"][::2])

@@ -1,8 +1,8 @@
 """Run a simulation study."""
 
+import logging
 import math
 import os
-import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -33,6 +33,7 @@ from metamob_bayes.workflows.study.record import open_record, require_same_relea
 from metamob_bayes.workflows.study.result import Study
 from metamob_bayes.workflows.study.scores import Scored, Scores
 
+LOG = logging.getLogger(__name__)
 MAX_TREES = 20_000_000
 GPU_TREES = 100_000
 """From this many, a GPU has time to repay its slower compilation."""
@@ -109,7 +110,7 @@ def simulation_study(
             if blocks:
                 require_same_release(record, folder)
             if done := trees - sum(len(block.seeds) * len(block.methods) for block in blocks):
-                sys.stderr.write(f"Resuming: {done:,} of {trees:,} runs are already in {folder}.\n")
+                LOG.info("Resuming: %d of %d runs are already in %s.", done, trees, folder)
             tasks = _alike(blocks) if together else [[block] for block in blocks]
 
             def keep(index: int, found: list[dict[str, Scored]]) -> None:
