@@ -149,7 +149,7 @@ def test_a_tiny_trial_is_withheld_with_the_next_smallest(kind, tmp_path):
         secrets = [fit._draws.trial_baselines[0, 0, 0], fit._draws.trial_effects[0, 0, 0]]
     else:
         own = (fit._pool.predictors if fit._pool else [fit._predictor])[-1]
-        secrets = [own.trial_baselines[0, 0], own.trial_effects[0, 0]]
+        secrets = [own.trial_baselines[0, 0], own.trial_effects[0, 1]]
         secrets += (
             [fit._predictor.design.trial_means[0, 0], fit._covariate_model.trial_means[0, 0]]
             if fit._pool

@@ -200,12 +200,12 @@ def test_the_command_writes_the_table_and_spares_other_folders(study, tmp_path):
     code, output, _ = run_command("study", plan, "--out", tmp_path / "study")
     assert code == 0
     assert "4 settings" in output
-    assert (
-        "Resuming: 24 of 28 runs" in run_command("study", plan, "--out", tmp_path / "study", "--runs", 7)[2]
-    )
     written = pd.read_csv(tmp_path / "study/summary.csv")
     assert set(written["method"]) == {"'=MPL"}
     assert written["tau1_bias"].to_numpy() == pytest.approx(study.table["tau1_bias"][::2])
+    assert (
+        "Resuming: 24 of 28 runs" in run_command("study", plan, "--out", tmp_path / "study", "--runs", 7)[2]
+    )
     code, _, errors = run_command("study", plan, "--out", tmp_path)
     assert code == 1
     assert "holds other files" in errors
