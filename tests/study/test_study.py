@@ -1,5 +1,6 @@
 """Simulation studies: their scores, their resumption, and the command."""
 
+import gc
 import sqlite3
 
 import numpy as np
@@ -118,6 +119,16 @@ def test_an_interrupted_study_resumes_with_the_same_answers(study, tmp_path, mon
         mb.simulation_study(GRID, METHODS, runs=7, out=tmp_path)
 
 
+def test_a_finished_batch_is_freed_without_a_search_for_garbage():
+    gc.collect()
+    gc.disable()
+    try:
+        mb.simulation_study({"n": 400}, runs=2)
+        assert not [one for one in gc.get_objects() if type(one) is batch.Batch]
+    finally:
+        gc.enable()
+
+
 def test_a_changed_method_is_not_mistaken_for_the_stored_one(tmp_path):
     loose, strict = (
         mb.simulation_study({"n": 400}, {"mine": {"alpha": alpha}}, runs=2, out=tmp_path).table["subgroups"][
@@ -192,6 +203,9 @@ def test_the_command_writes_the_table_and_spares_other_folders(study, tmp_path):
     written = pd.read_csv(tmp_path / "study/summary.csv")
     assert set(written["method"]) == {"'=MPL"}
     assert written["tau1_bias"].to_numpy() == pytest.approx(study.table["tau1_bias"][::2])
+    assert (
+        "Resuming: 24 of 28 runs" in run_command("study", plan, "--out", tmp_path / "study", "--runs", 7)[2]
+    )
     code, _, errors = run_command("study", plan, "--out", tmp_path)
     assert code == 1
     assert "holds other files" in errors

@@ -1,5 +1,6 @@
 """Run a simulation study."""
 
+import logging
 import math
 import os
 from collections.abc import Mapping, Sequence
@@ -32,6 +33,7 @@ from metamob_bayes.workflows.study.record import open_record, require_same_relea
 from metamob_bayes.workflows.study.result import Study
 from metamob_bayes.workflows.study.scores import Scored, Scores
 
+LOG = logging.getLogger(__name__)
 MAX_TREES = 20_000_000
 GPU_TREES = 100_000
 """From this many, a GPU has time to repay its slower compilation."""
@@ -107,6 +109,8 @@ def simulation_study(
             ]
             if blocks:
                 require_same_release(record, folder)
+            if done := trees - sum(len(block.seeds) * len(block.methods) for block in blocks):
+                LOG.info("Resuming: %d of %d runs are already in %s.", done, trees, folder)
             tasks = _alike(blocks) if together else [[block] for block in blocks]
 
             def keep(index: int, found: list[dict[str, Scored]]) -> None:
