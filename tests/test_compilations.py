@@ -71,3 +71,15 @@ def test_an_analysis_and_its_variations_need_few_programs(counts):
 def test_an_eager_operation_would_be_counted(counts):
     jax.numpy.ones(3).cumsum()
     assert counts["XLA"] > counts["compiled"]
+
+
+def test_a_fold_that_would_fit_a_smaller_program_takes_that_of_its_fit(monkeypatch):
+    ipd = ipd_of(four_trials(size=550))
+    fit, shapes = mb.mixed_model(ipd), set()
+    program_for = compilation.program_for
+    monkeypatch.setattr(
+        compilation, "program_for", lambda *given: shapes.add(given[0].key) or program_for(*given)
+    )
+    mb.mixed_model(ipd)
+    assert not mb.leave_one_trial_out(fit).failures
+    assert len(shapes) == 1

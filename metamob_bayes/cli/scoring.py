@@ -1,6 +1,5 @@
 """One table of predictions for new people, from any kind of model."""
 
-import warnings
 from typing import Any
 
 import pandas as pd
@@ -13,6 +12,7 @@ from metamob_bayes.models.predicting import NOT_CAUSAL
 from metamob_bayes.models.result import Model
 from metamob_bayes.models.risk import FirstStage, RiskModel
 from metamob_bayes.models.tree import Tree
+from metamob_bayes.notices import warn
 from metamob_bayes.workflows.analysis.settings import check_direction
 from metamob_bayes.workflows.fits import model_of
 
@@ -69,7 +69,7 @@ def scores(
     if isinstance(model, Model) and model._has_interim:
         if better is not None:
             raise InputError(NOT_CAUSAL)
-        warnings.warn(NOT_CAUSAL, stacklevel=2)
+        warn(NOT_CAUSAL, stacklevel=2)
         return pd.DataFrame(columns, people.index)
     columns["effect"] = columns["treated"] - columns["control"]
     if isinstance(fit, Posterior):

@@ -24,6 +24,7 @@ class CodedTable:
     weight: Floats
     offset_terms: dict[str, Floats]
     trusted: Container[str] = ()
+    drawn_from: int = 0  # for a resample or a fold, how many rows the fit had
 
     def require_no_codes(self, columns: Mapping[str, Floats]) -> None:
         """In the values that a fit is to use."""

@@ -44,7 +44,9 @@ class Coding:
 
     def encode(self, frame: pd.DataFrame) -> Floats:
         """Each row's number, or its level's position in `levels`; NaN where missing."""
-        column = column_of(frame, self.name)
+        return self.of(column_of(frame, self.name))
+
+    def of(self, column: pd.Series) -> Floats:
         if self.kind == "numeric":
             return numbers_of(column)
         return match_labels(column, self.levels).as_floats()

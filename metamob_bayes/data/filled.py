@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from metamob_bayes.data.columns import Codes, Floats
+from metamob_bayes.data.columns import Codes, Floats, Mask
 from metamob_bayes.data.ipd import IPD
 from metamob_bayes.data.outcomes import Outcome
 
@@ -20,6 +21,13 @@ class FilledColumn:
     template: pd.Series  # the observed cells, in the completed column's type
     rows: Codes
     cells: Any  # a pandas array of that type: the first imputation's values, then the second's, ...
+
+    def imputed(self, index: int, holes: Mask) -> pd.Series:
+        """One imputation's values in some of the holes."""
+        cells, template = self.cells.take(index * len(self.rows) + np.flatnonzero(holes)), self.template
+        return pd.Series(
+            cells, template.index.take(self.rows[holes]), template.dtype, template.name, copy=False
+        )
 
     def completed(self, index: int) -> pd.Series:
         values, holes = self.template.array.copy(), len(self.rows)

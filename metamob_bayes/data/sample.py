@@ -62,6 +62,9 @@ class Sample:
     codings: dict[str, Coding]
     values: dict[str, Floats]
     left_out: LeftOut
+    room: float = (
+        1.0  # arrays are padded as for this many times the rows, so a resample shares its fit's program
+    )
 
     @functools.cached_property
     def arm_sizes(self) -> Floats:
@@ -127,6 +130,7 @@ def select(ipd: IPD, required: Sequence[str] = (), optional: Sequence[str] = ())
         codings=codings,
         values=values,
         left_out=left_out,
+        room=max(coded.drawn_from / max(len(trial), 1), 1.0),
     )
     numbers = {name: values[name] for name, coding in codings.items() if not coding.levels}
     coded.require_no_codes({roles.outcome: sample.outcome} | numbers)

@@ -13,7 +13,7 @@ from metamob_bayes.data.labels import MISSING, Labels
 from metamob_bayes.data.roles import Roles
 
 
-def reweighted(ipd: IPD, weight: Floats) -> IPD:
+def reweighted(ipd: IPD, weight: Floats, drawn_from: int = 0) -> IPD:
     """The rows of positive `weight`, each counted that often. Arms, events and periods keep their coding."""
     coded, roles = ipd._coded, ipd.roles
     rows = np.flatnonzero((weight > 0) & (coded.trial.codes != MISSING))
@@ -33,14 +33,16 @@ def reweighted(ipd: IPD, weight: Floats) -> IPD:
         {name: term[rows] for name, term in coded.offset_terms.items()},
         # The whole passed, and a value can lie further apart in a part of it.
         trusted=frame.columns,
+        drawn_from=drawn_from,
     )
     return ipd._recoded(subset, roles)
 
 
-def weighted(ipd: IPD, weight: Floats) -> IPD:
+def weighted(ipd: IPD, weight: Floats, drawn_from: int) -> IPD:
     """As `reweighted`, but the rows with no weight stay."""
     frame, roles = _with_weights(ipd._coded.frame, ipd.roles, weight)
-    return ipd._recoded(replace(ipd._coded, frame=frame, weight=weight, trusted=frame.columns), roles)
+    coded = replace(ipd._coded, frame=frame, weight=weight, trusted=frame.columns, drawn_from=drawn_from)
+    return ipd._recoded(coded, roles)
 
 
 def _with_weights(frame: pd.DataFrame, roles: Roles, weight: Floats) -> tuple[pd.DataFrame, Roles]:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from metamob_bayes.engine.mixed.generalized import fit_generalized
 from metamob_bayes.engine.mixed.intervals import conditional_covariance, posterior_intervals
@@ -101,7 +101,11 @@ def estimates(criterion: Criterion, rows: Rows, subgroup: Array, fit: Fit) -> Es
             if structure.linear and not structure.selection
             else criterion._replace(log_unit=jnp.log(fit.sigma))
         )
-        lower, upper = posterior_intervals(known, fit.reduced, fit.least_squares, fit.mode)
+        lower, upper = lax.cond(
+            rows.needs_intervals,
+            lambda: posterior_intervals(known, fit.reduced, fit.least_squares, fit.mode),
+            lambda: (jnp.full_like(shift, jnp.nan),) * 2,
+        )
         interval = lower + shift, upper + shift
     people = sum_by(
         rows.people.weight,

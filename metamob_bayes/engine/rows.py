@@ -59,6 +59,7 @@ class Rows(NamedTuple):
     covariate_count: Array
     periods: Periods | None
     selection: Selection | None = None
+    needs_intervals: Array | bool = True  # under a prior they take most of a small fit's time
 
     @property
     def people(self) -> People:

@@ -25,8 +25,8 @@ def require_size(rows: int, columns: int) -> None:
         )
 
 
-def row_capacity(rows: int) -> int:
-    return bucket(rows, 2048)
+def row_capacity(rows: int, room: float = 1.0) -> int:
+    return bucket(round(rows * room), 2048)
 
 
 def periods_with_events(sample: Sample) -> NDArray[np.intp]:
@@ -64,14 +64,16 @@ def engine_rows(
         if not structure.stratified:
             columns += [(period == later).astype(float) for later in range(1, len(live))]
         by_person: list[Any] = [
-            padded(values, row_capacity(people)) for values in (trial, arm, sample.weight)
+            padded(values, row_capacity(people, sample.room)) for values in (trial, arm, sample.weight)
         ]
         indices: list[Any] = [
-            padded(index, row_capacity(len(person))) for index in (person, period * structure.stratified)
+            padded(index, row_capacity(len(person), sample.room))
+            for index in (person, period * structure.stratified)
         ]
         periods = Periods(People(*by_person), *indices)
 
-    capacity, width = row_capacity(len(by_row[0])), bucket(len(columns), 8, halves=True) if columns else 0
+    capacity = row_capacity(len(by_row[0]), sample.room)
+    width = bucket(len(columns), 8, halves=True) if columns else 0
     by_row = [padded(values, capacity) for values in by_row]
     # Padding repeats a real outcome, since a user's likelihood may not be defined at zero.
     if sample.event is None:
@@ -82,4 +84,4 @@ def engine_rows(
         np.int32(len(sample.trials.levels)),
         np.int32(len(columns)),
     ]
-    return Rows._make([*by_row, *rest, periods, None])
+    return Rows._make([*by_row, *rest, periods, None, True])

@@ -1,6 +1,7 @@
 """The sample of each imputation: the same people, trials and codings in all of them."""
 
 import dataclasses
+import operator
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -41,22 +42,26 @@ def first_sample(data: Data, required: Sequence[str] = (), optional: Sequence[st
 
 def completed_sample(imputations: Imputations, index: int, first: Sample) -> Sample:
     """`first`, with the values of another imputation."""
-    ipd, kept = imputations[index], first.kept
-    outcome, frame = ipd._coded.outcome, ipd._coded.frame if kept.all() else ipd._coded.frame[kept]
-    if np.isnan(outcome.values[kept]).any() or _gains_rows(ipd, kept):
+    table, kept, index = imputations.incomplete._coded, first.kept, operator.index(index) % len(imputations)
+    outcome, position = imputations._outcome.completed(table.outcome, index), np.cumsum(kept) - 1
+    known = ~np.isnan(outcome.values)
+    if not known[kept].all() or (known & ~kept & randomized(table)).any():
         raise InputError(
             f"Imputation {index} has a usable {imputations.roles.outcome!r} for other people than the first "
             "has, so they cannot be pooled. Impute follow-up times above 0."
         )
+    values = {name: first.values[name] for name in first.codings}
+    for name, column in imputations._filled.items():
+        if name in values:
+            holes = kept[column.rows]
+            values[name] = values[name].copy()
+            values[name][position[column.rows[holes]]] = first.codings[name].of(column.imputed(index, holes))
     return dataclasses.replace(
         first,
         outcome=outcome.values[kept],
         event=None if outcome.event is None else outcome.event[kept],
         last_share=None if outcome.last_share is None else outcome.last_share[kept],
-        values={
-            name: coding.encode(frame) if name in imputations._filled else first.values[name]
-            for name, coding in first.codings.items()
-        },
+        values=values,
     )
 
 
@@ -88,12 +93,6 @@ def live_periods(data: Data, first: Sample) -> tuple[int, ...]:
     bare = dataclasses.replace(first, codings={})
     samples = completed_samples(data, bare) if isinstance(data, Imputations) else [first]
     return tuple(sorted({period for sample in samples for period in periods_with_events(sample).tolist()}))
-
-
-def _gains_rows(ipd: IPD, kept: Mask) -> bool:
-    return not kept.all() and bool(
-        (randomized(ipd._coded) & ~kept & ~np.isnan(ipd._coded.outcome.values)).any()
-    )
 
 
 def _refuse_holes(name: str, holes: Mask) -> None:

@@ -1,7 +1,6 @@
 """Values so far from the fitted data that they are likelier a code for missing, or a slip of units."""
 
 import math
-import warnings
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -10,6 +9,7 @@ import pandas as pd
 
 from metamob_bayes.data.columns import Floats, Mask
 from metamob_bayes.data.flags import is_code
+from metamob_bayes.notices import warn
 
 _FARTHEST, _FARTHEST_CODE = 10, 5
 """In SDs from the mean: of any value, and of one that is a customary code for missing."""
@@ -70,7 +70,7 @@ def warn_of_extremes(
     for name, extent in extents.items():
         if name in values and (far := extent.excludes(values[name])).any():
             row = int(far.argmax())
-            warnings.warn(
+            warn(
                 f"Extrapolation: column {name!r} has {values[name][row]:g} at index {index[row]}, "
                 f"{extent}. Check its units. If it is a code for a missing value, make it missing.",
                 stacklevel=1,

@@ -166,7 +166,7 @@ def specify_tree(
 ) -> tuple[Specification, Rows]:
     trials, (baseline, random_effect) = bucket(len(sample.trials.levels), 16), MODELS[options["model"]]
     # Large data grow large trees, but every place in the table costs time for each trial.
-    likely = min(row_capacity(len(sample.trial)) // 128, 1024, 32_768 // trials)
+    likely = min(row_capacity(len(sample.trial), sample.room) // 128, 1024, 32_768 // trials)
     return specify(
         ipd,
         sample,

@@ -1,7 +1,6 @@
 """Predictions for new people, from any fitted model."""
 
 import functools
-import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -16,6 +15,7 @@ from metamob_bayes.models.arguments import require_period_end, require_scale
 from metamob_bayes.models.design import codings_of
 from metamob_bayes.models.people import OfPeople
 from metamob_bayes.models.predictor import Cases, Indices, Predictor
+from metamob_bayes.notices import warn
 
 NOT_CAUSAL = (
     "This is an update model, with values measured after randomization. Only the prediction for a person's own "
@@ -108,7 +108,7 @@ class Predicting(OfPeople):
         require_scale(scale, isinstance(family, Family) and family.mean is not None)
         self._period_at(time)
         if self._has_interim:
-            warnings.warn(NOT_CAUSAL, stacklevel=3)
+            warn(NOT_CAUSAL, stacklevel=3)
 
     def _index(self, new: object) -> pd.Index:
         return self._frame(new.incomplete if isinstance(new, Imputations) else new).index

@@ -2,7 +2,6 @@
 
 import math
 import re
-import warnings
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -18,6 +17,7 @@ from metamob_bayes.models.fitting import require_usable
 from metamob_bayes.models.path_table import path_table
 from metamob_bayes.models.selection import DEFAULTS
 from metamob_bayes.models.tabulating import Tabulating
+from metamob_bayes.notices import warn
 from metamob_bayes.numerics.status import Status
 from metamob_bayes.priors.covariance import BASELINE, EFFECT, CovariancePrior
 
@@ -33,7 +33,7 @@ class Model(Tabulating, Displayed):
         outcome = self.ipd.roles.outcome
         require_usable(self._specification, self._estimates, self._sample, outcome)
         if not self.converged:
-            warnings.warn(
+            warn(
                 f"The model of {outcome!r} did not converge{self._where_unconverged}. Do not rely on its estimates."
                 + " A node model of events needs a penalty, if an arm or a trial has none."
                 * (self._family is None),

@@ -41,7 +41,7 @@ def stacked(imputations: Imputations, first: Sample) -> tuple[Sample, Copies]:
         **outcome,
     )
     used = padded(np.arange(count + 1) > 0, bucket(count + 1, 32))
-    arrays: Any = padded(imputation, row_capacity(len(person))), used, np.float64(-1.0)
+    arrays: Any = padded(imputation, row_capacity(len(person), first.room)), used, np.float64(-1.0)
     return stack, Copies(*arrays)
 
 

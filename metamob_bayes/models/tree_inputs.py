@@ -58,7 +58,7 @@ def moderator_codings(sample: Sample, options: Mapping[str, Any]) -> list[Coding
 
 def moderator_arrays(sample: Sample, codings: list[Coding], test: str) -> Moderators:
     capacity, count, rows = bucket(len(codings), 32), len(codings), len(sample.trial)
-    table = padded(np.zeros((0, 0)), capacity, row_capacity(rows), fill=np.inf)
+    table = padded(np.zeros((0, 0)), capacity, row_capacity(rows, sample.room), fill=np.inf)
     order, values = padded(np.zeros((0, 0), np.int32), *table.shape), table[:count, :rows]
     for position, coding in enumerate(codings):
         np.fmin(sample.values[coding.name], np.inf, out=values[position])

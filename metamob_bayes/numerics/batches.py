@@ -5,15 +5,16 @@ import functools
 import operator
 import os
 import threading
-import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextvars import ContextVar, copy_context
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from metamob_bayes.errors import FitError, MetamobError
+from metamob_bayes.notices import collecting_warnings
 from metamob_bayes.numerics.cluster import current_client, distribute
 from metamob_bayes.numerics.gathering import Gatherer, current_gathering
 
@@ -26,10 +27,12 @@ MOST_FAILURES = 0.1
 """Past this share, the replicates that succeed no longer stand for them all."""
 SHORT_TASKS = 100
 """How many replicates of some milliseconds each may go to a cluster at once."""
-_worker = threading.local()
+_stops: ContextVar[tuple[threading.Event, ...]] = ContextVar("stops", default=())
+"""Of the batches that this thread is part of."""
+_is_worker = ContextVar("is_worker", default=False)
 
 
-class _StoppedError(Exception):
+class _Stopped(BaseException):
     """Ends a batch inside a batch that has been stopped."""
 
 
@@ -51,14 +54,7 @@ def without_blas_threads() -> contextlib.AbstractContextManager[object]:
     from threadpoolctl import threadpool_limits
 
     # The limit belongs to the whole process, so a worker leaves it to the batch that it is part of.
-    return contextlib.nullcontext() if hasattr(_worker, "stop") else threadpool_limits(1, "blas")
-
-
-def without_warnings() -> contextlib.AbstractContextManager[object]:
-    """Filters belong to the whole process, so they are set around a batch and not in its workers."""
-    if hasattr(_worker, "stop"):
-        return contextlib.nullcontext()
-    return warnings.catch_warnings(action="ignore", category=UserWarning)
+    return contextlib.nullcontext() if _stops.get() else threadpool_limits(1, "blas")
 
 
 def run_replicates(
@@ -81,11 +77,12 @@ def run_replicates(
         consume: Takes each index and result as it arrives, one at a time and in this process. None is returned.
     """
     results: list[Any] = [] if consume else [None] * count
-    outer, keep = getattr(_worker, "stop", None), consume or results.__setitem__
+    keep = consume or results.__setitem__
     client = current_client.get() if portable and count else None
-    if (count <= 1 and client is None) or outer is not None:
+    if (count <= 1 and client is None) or _is_worker.get():
         for index in range(count):
-            keep(index, _unless_stopped(task, index, outer))
+            raise_if_stopped()
+            keep(index, task(index))
         return results
     from tqdm import tqdm  # Slow to import, and single fits do without it.
 
@@ -108,12 +105,41 @@ def run_replicates(
     return results
 
 
+def side_by_side(*jobs: Callable[[], Result]) -> list[Result]:
+    """Each on a thread of its own, from which its batches still use every core.
+
+    One job can then fill the cores that another leaves idle while it compiles.
+    """
+
+    if _is_worker.get():
+        return [job() for job in jobs]
+
+    def run(index: int) -> Result:
+        _is_worker.set(False)
+        return jobs[index]()
+
+    results: list[Any] = [None] * len(jobs)
+    _on_threads(run, len(jobs), len(jobs), results.__setitem__)
+    return results
+
+
+def raise_if_stopped() -> None:
+    if any(stop.is_set() for stop in _stops.get()):
+        raise _Stopped
+
+
 def _as_worker(task: Callable[[int], Result], index: int) -> Result:
-    _worker.stop = threading.Event()
-    try:
-        return task(index)
-    finally:
-        del _worker.stop
+    def run() -> Result:
+        _enlist(threading.Event())
+        with collecting_warnings():
+            return task(index)
+
+    return copy_context().run(run)
+
+
+def _enlist(stop: threading.Event) -> None:
+    _is_worker.set(True)
+    _stops.set((*_stops.get(), stop))
 
 
 def _on_threads(
@@ -126,22 +152,21 @@ def _on_threads(
     pending, lock, stop = iter(range(count)), threading.Lock(), threading.Event()
 
     def work() -> None:
-        _worker.stop = stop
-        while not stop.is_set():
-            with lock:
-                index = next(pending, None)
-            if index is None:
-                return
-            try:
+        _enlist(stop)
+        with contextlib.suppress(_Stopped):
+            while True:
+                raise_if_stopped()
+                with lock:
+                    index = next(pending, None)
+                if index is None:
+                    return
                 result = task(index)
-            except _StoppedError:
-                return
-            with lock:
-                arrived(index, result)
+                with lock:
+                    arrived(index, result)
 
     with without_blas_threads(), ThreadPoolExecutor(workers) as pool:
         try:
-            threads = [pool.submit(around, work) for _ in range(workers)]
+            threads = [pool.submit(copy_context().run, around, work) for _ in range(workers)]
             # A wait without a timeout misses a Ctrl-C on Windows, or one that lands on another thread.
             while wait(threads, _POLL_SECONDS, FIRST_EXCEPTION).not_done:
                 if any(thread.done() and thread.exception() for thread in threads):
@@ -150,12 +175,7 @@ def _on_threads(
             stop.set()
     for thread in threads:
         thread.result()
-
-
-def _unless_stopped(task: Callable[[int], Result], index: int, stop: threading.Event | None) -> Result:
-    if stop is not None and stop.is_set():
-        raise _StoppedError
-    return task(index)
+    raise_if_stopped()
 
 
 def attempt_replicates(
@@ -215,7 +235,7 @@ def attempt_blocks(
                 f"mislead. Try a simpler model. The commonest reason: {reason}"
             )
 
-    with without_warnings():
+    with collecting_warnings():
         run_replicates(
             lambda number: task(blocks[number]),
             len(blocks),

@@ -1,6 +1,7 @@
 """The runner of replicates: order, failures, interruption and threads."""
 
 import _thread
+import itertools
 import signal
 import threading
 import time
@@ -10,8 +11,9 @@ import numpy as np
 import pytest
 
 from metamob_bayes.errors import FitError, InputError
+from metamob_bayes.notices import collecting_warnings, warn
 from metamob_bayes.numerics import compilation, devices
-from metamob_bayes.numerics.batches import attempt_replicates, run_replicates, stream
+from metamob_bayes.numerics.batches import attempt_replicates, run_replicates, side_by_side, stream
 
 
 @pytest.mark.parametrize("workers", [1, 2, 7])
@@ -32,7 +34,7 @@ def test_a_batch_inside_a_batch_is_finished_when_other_workers_run_out():
 
 def test_failures_are_counted_with_their_reasons_and_warnings_are_silenced():
     def task(index):
-        warnings.warn("The model did not converge.", stacklevel=1)
+        warn("The model did not converge.", stacklevel=1)
         if index % 10 == 3:
             raise (FitError if index < 10 else InputError)(f"reason {index}")
         return index
@@ -60,20 +62,42 @@ def test_a_bug_is_not_counted_as_a_failed_fit():
         attempt_replicates(lambda index: 1 / (index - 5), 100, "", workers=2)
 
 
-def test_ctrl_c_stops_the_workers_and_the_batches_inside_them(request):
+def test_jobs_side_by_side_keep_their_own_warnings_and_their_batches_spread():
+    everyone = threading.Barrier(4, timeout=30)
+
+    def job(name):
+        def replicate(index):
+            everyone.wait()
+            warn(f"{name}{index}", stacklevel=1)
+
+        with collecting_warnings() as said:
+            run_replicates(replicate, 2, "", workers=2)
+        return sorted(said)
+
+    assert side_by_side(lambda: job("a"), lambda: job("b")) == [["a0", "a1"], ["b0", "b1"]]
+    with pytest.warns(UserWarning, match="after"):
+        warn("after", stacklevel=1)
+
+
+@pytest.mark.parametrize(
+    "outer",
+    [lambda job: run_replicates(lambda _: job(), 2, "", workers=1), lambda job: side_by_side(job, job)],
+    ids=["batch", "side-by-side"],
+)
+def test_ctrl_c_stops_the_workers_and_the_batches_inside_them(request, outer):
     # A process started in the background ignores Ctrl-C.
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
-    done, threads = [], threading.active_count()
+    done, started, threads = [], itertools.count(), threading.active_count()
 
     def inner(index):
         done.append(index)
-        if len(done) == 5:
+        if next(started) == 5:
             _thread.interrupt_main()
         time.sleep(0.01)
 
     with pytest.raises(KeyboardInterrupt):
-        run_replicates(lambda _: run_replicates(inner, 300, ""), 2, "", workers=1)
+        outer(lambda: run_replicates(inner, 300, "", workers=2))
     assert len(done) < 300
     # The progress bar's monitor may stay.
     assert threading.active_count() <= threads + 1

@@ -99,7 +99,10 @@ def fit_tree(
         last.tree.leaf,
         last.tree.tested,
         last.rounds,
-        estimates(criterion, rows, last.tree.leaf, fit),
+        # A stack of imputations only finds the subgroups, so it is spared the intervals that a prior brings.
+        estimates(
+            criterion if moderators.copies is None else Criterion(structure, None), rows, last.tree.leaf, fit
+        ),
     )
 
 

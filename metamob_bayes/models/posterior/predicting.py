@@ -1,7 +1,6 @@
 """Each person's outcome and treatment effect, draw by draw."""
 
 import math
-import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -25,6 +24,7 @@ from metamob_bayes.models.posterior.mixing import share_of
 from metamob_bayes.models.predicting import NOT_CAUSAL
 from metamob_bayes.models.predictor import Cases, unless_withheld
 from metamob_bayes.models.result import Model
+from metamob_bayes.notices import warn
 from metamob_bayes.priors.covariance import BASELINE, EFFECT
 
 _NUMBERS_AT_ONCE = 2**22
@@ -138,7 +138,7 @@ class PredictingByDraw:
             assumed_sign(threshold, is_ratio) if better is None else benefit_sign(better, self.fit.ipd.family)
         )
         if better is not None and (slip := harm_message(threshold, better, is_ratio=is_ratio)):
-            warnings.warn(slip, stacklevel=2)
+            warn(slip, stacklevel=2)
         scale = scale or "link"
         cut = np.log(threshold) if is_ratio else threshold
         shares = [
@@ -149,7 +149,7 @@ class PredictingByDraw:
         )
         statement = f"P({subject} {'<' if sign < 0 else '>'} {threshold:g})"
         if better is None and threshold == is_ratio:
-            warnings.warn(
+            warn(
                 f"Without better=, this is {statement}: the probability of harm if the outcome is a good one, such "
                 f"as remission. Add {direction_options(self.fit.ipd.family)}.",
                 stacklevel=2,

@@ -1,7 +1,6 @@
 """A full posterior, as users see it."""
 
 import functools
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +22,7 @@ from metamob_bayes.models.posterior.tables import effect_table, summary_table, w
 from metamob_bayes.models.predictor import Indices
 from metamob_bayes.models.risk import RiskModel
 from metamob_bayes.models.tree import Tree
+from metamob_bayes.notices import warn
 from metamob_bayes.priors.covariance import CovariancePrior
 from metamob_bayes.priors.shrinkage import Shrinkage
 
@@ -47,7 +47,7 @@ class Posterior(PredictingByDraw, Displayed):
     def __post_init__(self) -> None:
         if not self.converged:
             advice = "Raise draws= and warmup=" if self.method == "posterior" else "Use method='nuts'"
-            warnings.warn(
+            warn(
                 f"The posterior of {self.ipd.roles.outcome!r} is not reliable: {'; '.join(self._faults)}. {advice}.",
                 stacklevel=4,
             )
@@ -200,7 +200,7 @@ class Posterior(PredictingByDraw, Displayed):
         """For ArviZ. Past the limit of `to_arviz` it lacks the groups by row, with a warning."""
         if (thin := least_thinning(self.fit, self._draws)) == 1:
             return self.to_arviz()
-        warnings.warn(
+        warn(
             f"There are too many rows for idata to hold LOO's and the predictive checks' groups. "
             f"For those, use to_arviz(thin={thin}).",
             stacklevel=3,

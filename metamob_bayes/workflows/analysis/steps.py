@@ -1,4 +1,4 @@
-"""The steps of an analysis, in order."""
+"""The steps of an analysis. Those that do not need each other run side by side."""
 
 import math
 from collections.abc import Sequence
@@ -21,8 +21,9 @@ from metamob_bayes.models.posterior.result import Posterior
 from metamob_bayes.models.posterior.sampling import posterior
 from metamob_bayes.models.risk import risk_model
 from metamob_bayes.models.tree import Tree
+from metamob_bayes.numerics.batches import side_by_side
 from metamob_bayes.priors.preset_files import as_prior
-from metamob_bayes.workflows.analysis.log import Log
+from metamob_bayes.workflows.analysis.log import Log, in_order
 from metamob_bayes.workflows.analysis.result import Analysis
 from metamob_bayes.workflows.analysis.settings import Plan, Settings, make_plan
 from metamob_bayes.workflows.few_trials.trial_effects import trial_effects
@@ -96,9 +97,12 @@ def analyze(
         unless=None if plan.holes else "Nothing is missing that can be imputed.",
     )
     run = _Run(ipd, imputed or ipd, plan, log)
-    for part in (run.average, run.subgroups, run.models, run.posteriors, run.validation, run.rule):
-        part()
-    return Analysis(ipd, plan, log.not_run, tuple(log.failed), log.warnings, **log.results)
+    import scipy.optimize  # noqa: F401  It loads SciPy's copy of BLAS, which must be there to be limited.
+
+    side_by_side(run.subgroups, run.mixed_models)
+    not_run = in_order(log.not_run)
+    failed = tuple(name for name in not_run if name in log.failed)
+    return Analysis(ipd, plan, not_run, failed, in_order(log.warnings), **log.results)
 
 
 @dataclass(frozen=True)
@@ -162,6 +166,12 @@ class _Run:
             self._refits[count] = effect_fit if data is self.data else effect_fit.refit(data)
         return self._refits[count]
 
+    def mixed_models(self) -> None:
+        self.average()
+        self.interactions()
+        self.models()
+        side_by_side(self.posteriors, self.validation)
+
     def average(self) -> None:
         step = self.log.step
         step("average", lambda: mixed_model(self.data, self.settings.adjust or (), **self.mixed))
@@ -176,12 +186,18 @@ class _Run:
         )
         step("trial_effects", trial_effects, "average", unless=self.one_trial)
 
-    def subgroups(self) -> None:
-        step, settings, names = self.log.step, self.settings, self.plan.covariates
+    @property
+    def tests(self) -> dict[str, Any]:
         # For events, adjusting each of these many fits costs much time and gains little power.
-        adjust = settings.adjust if self.ipd.family == "gaussian" else ()
-        tests: dict[str, Any] = {"adjust": adjust, "link": settings.link}
-        step("interactions", lambda: moderators(self.data, names, **tests), unless=self.skipped("screen"))
+        adjust = self.settings.adjust if self.ipd.family == "gaussian" else ()
+        return {"adjust": adjust, "link": self.settings.link}
+
+    def interactions(self) -> None:
+        names, unless = self.plan.covariates, self.skipped("screen")
+        self.log.step("interactions", lambda: moderators(self.data, names, **self.tests), unless=unless)
+
+    def subgroups(self) -> None:
+        step, settings, names, tests = self.log.step, self.settings, self.plan.covariates, self.tests
         importance = "effect" if settings.split_on == "effect" else "outcome"
         # Importances are steady in large data, where each tree is dear.
         count, trees = (2, 80) if self.plan.large else (FEW_IMPUTATIONS, 200)
@@ -270,6 +286,7 @@ class _Run:
             "effect_model",
             unless=unless or self.one_trial,
         )
+        self.rule()
 
     def rule(self) -> None:
         settings = self.settings

@@ -128,7 +128,9 @@ def stability(
         weight = total_by(people.rows, drawn, len(people.table.weight))
         if tree.imputations is None:
             new = refit_on(tree, weight, **changes)
-        elif not (new := tree.refit(_weighted(tree.imputations, weight), **changes)).converged:
+        elif not (
+            new := tree.refit(_weighted(tree.imputations, weight, len(people.rows)), **changes)
+        ).converged:
             raise FitError(NOT_CONVERGED)
         return _Regrown(
             new.root, new._sample.codings, new.screening.kept if isinstance(new, ScreenedTree) else []
@@ -159,9 +161,9 @@ def stability(
     )
 
 
-def _weighted(imputations: Imputations, weight: Floats) -> Imputations:
+def _weighted(imputations: Imputations, weight: Floats, drawn_from: int) -> Imputations:
     """The same imputed values. Rows that were not drawn stay, with no weight, since the holes are numbered."""
-    return dataclasses.replace(imputations, incomplete=weighted(imputations.incomplete, weight))
+    return dataclasses.replace(imputations, incomplete=weighted(imputations.incomplete, weight, drawn_from))
 
 
 def _shape(root: Node) -> list[str | None]:

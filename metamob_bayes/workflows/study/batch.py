@@ -106,7 +106,14 @@ class Batch:
         no_covariates = np.zeros(self.capacity), np.zeros((self.capacity, 0)), np.zeros(0)
         counts = self._by_block([block.scenario.trial_count for block in self.blocks]), np.int32(0)
         return Rows._make(
-            [*(self._stacked(parts, self.capacity) for parts in by_row), *no_covariates, *counts, None, None]
+            [
+                *(self._stacked(parts, self.capacity) for parts in by_row),
+                *no_covariates,
+                *counts,
+                None,
+                None,
+                True,
+            ]
         )
 
     def _sorted_moderators(self, names: tuple[str, ...]) -> Moderators:

@@ -14,8 +14,9 @@ from metamob_bayes.errors import InputError
 from metamob_bayes.models.arguments import require_batch, require_choice, require_number
 from metamob_bayes.models.completed import first_sample
 from metamob_bayes.models.metamob import check_tree_options, specify_tree
+from metamob_bayes.notices import collecting_warnings
 from metamob_bayes.numerics import devices
-from metamob_bayes.numerics.batches import cores, run_replicates, without_warnings
+from metamob_bayes.numerics.batches import cores, run_replicates
 from metamob_bayes.numerics.cluster import on_cluster
 from metamob_bayes.workflows.simulation import Scenario
 from metamob_bayes.workflows.study.batch import capacities
@@ -88,7 +89,7 @@ def simulation_study(
         require_choice("device", device, ("cpu", "gpu"))
     together = device == "gpu"
 
-    with on_cluster(client), without_warnings():
+    with on_cluster(client), collecting_warnings():
         for number in {
             (one.trial_count, one.covariates): number for number, one in enumerate(scenarios)
         }.values():

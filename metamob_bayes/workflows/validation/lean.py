@@ -157,7 +157,8 @@ def _same_quadrature(
 
 
 def _with_weights(rows: Rows, weight: Floats, mark: Callable[[Floats], Any] = Each) -> Rows:
-    """A survival outcome's rows follow their person."""
+    """A survival outcome's rows follow their person. A resample's intervals are never read."""
+    rows = rows._replace(needs_intervals=False)
     by_person = padded(weight, *weight.shape[:-1], len(rows.people.weight))
     if rows.periods is None:
         return rows._replace(weight=mark(by_person))
