@@ -6,6 +6,7 @@ import os
 import tempfile
 from pathlib import Path
 
+import jax
 import pandas as pd
 import pytest
 from hypothesis import HealthCheck, settings
@@ -32,6 +33,14 @@ def pytest_configure(config):
     if config.getoption("numprocesses", None):
         # ArviZ 0.23 stamps a file there at the day's first import, and fails if two workers do so at once.
         importlib.import_module("arviz")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _optimization(request):
+    """Most tests run a program once or twice, so it is compiled in half the time, without machine optimization."""
+    hasty = request.node.get_closest_marker("optimized") is None
+    jax.config.update("jax_disable_most_optimizations", hasty)
+    os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = str(hasty)
 
 
 @pytest.fixture(scope="session")

@@ -57,7 +57,7 @@ def run(function: Callable[..., Result], settings: Hashable, *arrays: Any, devic
 
 def program_for(call: Call, device: jax.Device) -> Compiled:
     """Threads wait for a program that another is compiling, but not for any other program."""
-    key = call.key, device
+    key = call.key, device, _optimisation_level()
     with _lock:
         if (program := _programs.get(key)) is not None:
             _programs.move_to_end(key)
@@ -67,7 +67,7 @@ def program_for(call: Call, device: jax.Device) -> Compiled:
         if (program := _programs.get(key)) is None:
             function, name = (
                 functools.partial(call.function, call.settings),
-                f"{_name(call.function)}{call.key[1:]}",
+                f"{_name(call.function)}{call.key[1:]} at level {_optimisation_level()}",
             )
             with jax.enable_x64(True), jax.default_device(device):
                 program = _obtain(function, call.arrays, name, device)
@@ -113,8 +113,12 @@ def compile_for(device: jax.Device, function: Callable[..., Any], arrays: Any) -
     # These programs are many small operations. Light optimisation runs them as fast, and compiles sooner,
     # as does the older code generator that JAX 0.11 removed.
     older = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
-    options: dict[str, Any] = {"xla_backend_optimization_level": 1, **older}
+    options: dict[str, Any] = {"xla_backend_optimization_level": _optimisation_level(), **older}
     return lowered.compile(options)
+
+
+def _optimisation_level() -> int:
+    return 0 if jax.config.read("jax_disable_most_optimizations") else 1
 
 
 def _unknown_to_jax(function: Callable[..., Any]) -> Callable[..., Any]:

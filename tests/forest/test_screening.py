@@ -110,7 +110,9 @@ def test_resampled_imputations_keep_their_values(ipd):
     imputed = mb.Imputations.from_frames(frames, trial="trial", treatment="treat", outcome="y")
     weight = np.arange(600) % 3 / 2
     direct = mb.moderators(ipd_of(frames[1].assign(w=weight), weights="w"), ["z"])
-    pd.testing.assert_frame_equal(mb.moderators(_weighted(imputed, weight)[1], ["z"]).table, direct.table)
+    pd.testing.assert_frame_equal(
+        mb.moderators(_weighted(imputed, weight, 600)[1], ["z"]).table, direct.table
+    )
 
 
 def test_bad_arguments_are_named(ipd, screened):

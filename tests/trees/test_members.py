@@ -5,21 +5,22 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from metamob_bayes.engine.trees.members import Members, add_by
+from metamob_bayes.engine.trees.members import Members
 from metamob_bayes.numerics import devices
 from metamob_bayes.numerics.compilation import compile_for
+from metamob_bayes.numerics.subsets import Subset
 
 SIZES = [512, 0, 1, 1025, 511]
 
 
 def visits(node, active):
-    members = Members.of(node, active, len(SIZES))
+    members = Members.of(node, active, len(SIZES), Subset.first(node.size, node.size))
 
     def count(totals, terms, inside):
-        return add_by(totals, [inside.astype(float)], terms)
+        return totals.at[terms].add(inside.astype(float))
 
     return jax.lax.map(
-        lambda index: members.fold(index, count, jnp.zeros((node.size, 1)))[:, 0],
+        lambda index: members.fold(index, count, jnp.zeros(node.size)),
         jnp.arange(len(SIZES), dtype=jnp.int32),
     )
 
