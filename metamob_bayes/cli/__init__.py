@@ -73,6 +73,11 @@ def _in_command_terms(message: str) -> str:
     keywords = "|".join(name for command in commands for name in command.__annotations__)
     message = message.replace(" with columns=", "")  # The command reads only the columns that it uses.
     message = message.replace("overwrite=True", "--overwrite")
+    message = re.sub(
+        r"recode=\{'([^']*)': \{(-?\d[^}]*: None)\}\}",
+        lambda found: f"--recode {found[1]}={found[2].replace(': None', ':NA').replace(' ', '')}",
+        message,
+    )
 
     def as_option(found: re.Match[str]) -> str:
         return (

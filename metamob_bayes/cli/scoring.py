@@ -68,7 +68,7 @@ def scores(
         columns[arm] = fit.predict(people, treated=treated, **when)
     if isinstance(model, Model) and model._has_interim:
         if better is not None:
-            raise InputError(NOT_CAUSAL)
+            raise InputError(f"{NOT_CAUSAL} To predict outcomes alone, leave better= out.")
         warn(NOT_CAUSAL, stacklevel=2)
         return pd.DataFrame(columns, people.index)
     columns["effect"] = columns["treated"] - columns["control"]

@@ -25,6 +25,7 @@ from metamob_bayes.data.flags import (
     flag_two_codes,
     is_code,
     is_numbering,
+    recoding,
     suspect_codes,
 )
 from metamob_bayes.data.labels import match_labels, number_in
@@ -131,6 +132,7 @@ def audit_table(coded: CodedTable, roles: Roles, arms: Arms) -> Audit:
             flags += flag_spellings(coded.frame[name])
             flags += flag_labels(coding, names, values, trial)
             flags += _label_code_flags(name, coding.levels, values, trial, names)
+    flags = [flag for flag in flags if flag.kind != "missing-code" or flag.column not in coded.trusted]
 
     return Audit(
         arms=arms,
@@ -231,8 +233,8 @@ def _code_flags(
 ) -> Iterator[Flag]:
     for code in codes:
         finding = (
-            f"{name!r} has the value {code:g}, far from its other values. "
-            f"If that means missing, mark it so (missing=['{code:g}'] of read_ipd, or --missing {code:g})."
+            f"{name!r} has the value {code:g}, far from its other values. If that means missing, mark it so "
+            f"({recoding(name, [code])} of read_ipd, or --recode {name}={code:g}:NA)."
         )
         where = np.bincount(trial[values == code], minlength=len(names)) > 0
         yield from flag_trials("missing-code", name, names, where, finding)

@@ -210,15 +210,23 @@ def refuse_codes(name: str, values: Floats) -> None:
     """Those of `suspect_codes` that leave no doubt. For most columns, a look at the two ends settles it."""
     if _PLAIN_CODES.isdisjoint(end.reduce(values, initial=np.nan) for end in (np.fmin, np.fmax)):
         return
+    others, codes = values[~np.isin(values, _MISSING_CODES)], []
     for code in sorted(_PLAIN_CODES.intersection(suspect_codes(values))):
-        others = values[~np.isin(values, _MISSING_CODES)]
         low, high = np.nanmin(others), np.nanmax(others)
         if code < 0 <= low or max(low - code, code - high) > max(high - low, abs(code) / 2):
-            raise InputError(
-                f"Column {name!r} has {code:g} in {np.count_nonzero(values == code):,} of the rows, far from its "
-                f"other values. If that is a code for a missing value, make it missing (missing=['{code:g}'] of "
-                f"read_ipd). If it is real, add trusted=[{name!r}] where you name the trial and the outcome."
-            )
+            codes.append(code)
+    if codes:
+        raise InputError(
+            f"Column {name!r} has {' or '.join(f'{code:g}' for code in codes)} in "
+            f"{np.count_nonzero(np.isin(values, codes)):,} of the rows, far from its other values. "
+            f"If that means missing, mark it so ({recoding(name, codes)} of read_ipd). "
+            f"If it is real, add trusted=[{name!r}] where you name the trial and the outcome."
+        )
+
+
+def recoding(name: str, codes: list[float]) -> str:
+    """For this column alone, since the same number may be real in another."""
+    return f"recode={{{name!r}: {{{', '.join(f'{code:g}: None' for code in codes)}}}}}"
 
 
 def _ends_a_long_tail(code: float, others: Floats) -> bool:

@@ -12,13 +12,13 @@ FEWEST_FOR_A_MEAN = 3
 _SIZES = ("n", "n_control", "n_treated", "rows", "control", "treated", "missing_outcome")
 
 
-def too_few(people: Floats) -> Mask:
-    """The cells to withhold, by trial or by [subgroup, trial].
+def too_few(people: Floats, withheld: Mask | bool = False) -> Mask:
+    """The cells to withhold, by trial or by [subgroup, trial], with those that are `withheld` already.
 
     A total less the other cells gives what is withheld. So along each axis the next smallest cell goes too,
     until those withheld are several, and have enough people between them.
     """
-    hidden, before = (people > 0) & (people < FEWEST_FOR_A_MEAN), 0
+    hidden, before = (people > 0) & (people < FEWEST_FOR_A_MEAN) | withheld, 0
     while before < (count := int(hidden.sum())):
         before = count
         for axis in range(people.ndim):

@@ -13,7 +13,7 @@ from metamob_bayes.data.columns import as_names
 from metamob_bayes.data.files.choices import check_arms, refuse_stray_arm, resolve_choice
 from metamob_bayes.data.files.joining import join, refuse_disagreement, with_one_truth
 from metamob_bayes.data.files.parts import BY_FILE, read_parts
-from metamob_bayes.data.files.request import Request, changes_of
+from metamob_bayes.data.files.request import Request, changes_of, marks_of
 from metamob_bayes.data.files.sources import OnePath, Paths
 from metamob_bayes.data.files.value_labels import refuse_categories_as_outcome, with_labels_applied
 from metamob_bayes.data.ipd import IPD
@@ -81,11 +81,12 @@ def read_ipd(
         numeric=as_names(numeric),
         ordered={name: as_names(levels) for name, levels in (ordered or {}).items()},
         recode=changes_of(recode or {}),
-        missing=as_names(missing),
+        missing=marks_of(missing),
         sheets=as_names(sheet),
         catalog=None if catalog is None else Path(catalog).expanduser(),
         encoding=encoding,
         decimal=decimal,
+        trusted=as_names(trusted),
     )
     frame, roles, choices = _assembled(path, request, {"control": control, "event_value": event_value})
     return IPD(frame, **vars(roles), family=family, periods=periods, trusted=trusted, **choices)

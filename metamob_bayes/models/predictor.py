@@ -93,9 +93,9 @@ def unless_withheld(own: Floats) -> Floats:
     """The baselines or effects of people's own trials, some of which a saved model may lack."""
     if np.isnan(own).any():
         raise InputError(
-            "The estimates for one of these people's trial, or subgroup in it, were not saved: they would give away "
-            "the outcomes of one or two participants, there or in a smaller trial. Use target='population', or the "
-            "original fit."
+            "Some of these people are in a trial, or a subgroup of one, whose estimates were not saved: they would "
+            "give away the outcomes of one or two participants, there or in a smaller trial. Use "
+            "target='population', or the original fit."
         )
     return own
 

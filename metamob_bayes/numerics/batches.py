@@ -86,7 +86,7 @@ def run_replicates(
         return results
     from tqdm import tqdm  # Slow to import, and single fits do without it.
 
-    with tqdm(total=count, desc=label, delay=_QUIET_SECONDS, mininterval=0.5, leave=False) as bar:
+    with tqdm(total=count, desc=label, delay=_QUIET_SECONDS, mininterval=0.5, leave=False, position=0) as bar:
 
         def arrived(index: int, result: Result) -> None:
             keep(index, result)

@@ -24,7 +24,7 @@ def require_suitable(prior: CovariancePrior, terms: Collection[int], scale: str 
             continue
         name, _, meant = part.source
         if meant != scale:
-            instead = f"priors.load({_PRESET_FOR[scale]!r}) or " if scale else ""
+            instead = f"prior={_PRESET_FOR[scale]!r} or " if scale else ""
             raise InputError(
                 f"The preset {name!r} is for {SCALE_WORDS[meant]}, which need {_NEEDS[meant]}, and this model "
                 f"is fitted as {family}. Use {instead}the default prior."

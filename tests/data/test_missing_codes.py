@@ -1,5 +1,7 @@
 """A plain code for a missing value is never fitted as data, and no real value is taken for one."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from commands import run_command
@@ -20,7 +22,7 @@ def coded(column="x", code=999):
 @pytest.mark.parametrize("use", [mb.mixed_model, mb.metamob, mb.moderators, mb.forest, mb.impute, mb.analyze])
 @pytest.mark.parametrize(("column", "code"), [("x", 999), ("y", -99)])
 def test_a_code_is_refused(use, column, code):
-    with pytest.raises(mb.InputError, match=rf"'{column}' has {code} in 8 .*missing=.*trusted="):
+    with pytest.raises(mb.InputError, match=rf"'{column}' has {code} in 8 .*recode=.*trusted="):
         use(ipd_of(coded(column, code)), ["x", "z"])
 
 
@@ -50,8 +52,19 @@ def test_the_command_names_its_own_options(tmp_path):
     coded().to_csv(file := tmp_path / "trials.csv", index=False)
     command = "tree", file, "--trial", "trial", "--treatment", "treat", "--outcome", "y", "--moderators", "x"
     code, _, errors = run_command(*command)
-    assert (code, "--missing '999'" in errors, "--trusted 'x'" in errors) == (1, True, True)
-    assert run_command(*command, "--trusted", "x")[0] == 0
+    assert (code, "--recode x=999:NA" in errors, "--trusted 'x'" in errors) == (1, True, True)
+    for way in (("--trusted", "x"), ("--recode", "x=999:NA")):
+        code, output, _ = run_command(*command, *way)
+        assert (code, "far from its other values" in output) == (0, False)
+
+
+def test_a_code_in_one_column_leaves_the_same_number_in_another(tmp_path):
+    coded().assign(cost=999).to_csv(file := tmp_path / "trials.csv", index=False)
+    read = partial(mb.read_ipd, file, trial="trial", treatment="treat", outcome="y", trusted="cost")
+    assert read(recode={"x": {999: None}}).frame[["x", "cost"]].isna().sum().tolist() == [8, 0]
+    for missing in (["999"], {"x": [999]}):
+        with pytest.raises(mb.InputError, match="recode="):
+            read(missing=missing)
 
 
 @pytest.mark.parametrize("name", ["antidepressant", "indo_rct", "ist", "opt", "respiratory", "star"])

@@ -6,6 +6,8 @@ from r_calls import entries, mixed_arguments, r_name
 
 import metamob_bayes as mb
 
+pytestmark = pytest.mark.optimized
+
 
 @pytest.mark.parametrize("entry", entries("mixed", "lmer", "blmer"), ids=lambda entry: entry["data"])
 def test_matches_r(entry, load_data):

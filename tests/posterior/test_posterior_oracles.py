@@ -10,6 +10,8 @@ from benchmarks import calibration
 from benchmarks.posterior_checks import beside_numpyro
 from metamob_bayes.numerics import compilation
 
+pytestmark = pytest.mark.optimized
+
 LOG_RATIOS = np.linspace(-9, 7, 400)
 
 

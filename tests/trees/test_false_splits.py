@@ -8,6 +8,8 @@ from trials import four_trials, ipd_of
 
 import metamob_bayes as mb
 
+pytestmark = pytest.mark.optimized
+
 RUNS = 300
 MOST = stats.binom.isf(0.001, RUNS, 0.05)
 """A test of level 0.05 rejects more often than this with probability below 0.001."""

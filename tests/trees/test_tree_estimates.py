@@ -10,6 +10,8 @@ from trials import four_trials, ipd_of
 
 import metamob_bayes as mb
 
+pytestmark = pytest.mark.optimized
+
 
 @pytest.fixture(scope="module")
 def frame():

@@ -12,6 +12,8 @@ from trials import four_trials, ipd_of
 
 import metamob_bayes as mb
 
+pytestmark = pytest.mark.optimized
+
 QUICK = {"replicates": 5, "folds": 4, "repeats": 1}
 
 

@@ -88,6 +88,8 @@ def fields_of(table: Table, source: str, names: dict[str, str], request: Request
     fields, natives, readings = {}, {}, {}
     for name, stored_name in names.items():
         stored = _recoded(table.column(stored_name), name, request)
+        if name in request.trusted:
+            _refuse_listed_codes(name, stored, request)
         if stored.other is not None:
             fields[name] = Field(source, stored.other)
         elif name == request.roles.trial:
@@ -103,6 +105,16 @@ def fields_of(table: Table, source: str, names: dict[str, str], request: Request
         numbers = written if native is None else np.where(np.isnan(native), written, native)
         fields[name] = _numbers(source, name, Stored(numbers), request)
     return {name: fields[name] for name in names}
+
+
+def _refuse_listed_codes(name: str, stored: Stored, request: Request) -> None:
+    held = set(map(number_in, _all_text(stored).texts)) if stored.other is None else set()
+    if both := [code for code in request.missing_codes if code in held]:
+        raise InputError(
+            f"Column {name!r} is trusted, but its {both[0]:g} is listed as missing, which "
+            "holds for all columns. Give that code only for those where it means missing, as in "
+            "recode={'age': {999: None}}."
+        )
 
 
 def _may_be_numbers(name: str, stored: Stored, request: Request) -> bool:

@@ -13,7 +13,7 @@ import pandas as pd
 from metamob_bayes.data.coding import Coding
 from metamob_bayes.data.columns import as_names, unknown_column
 from metamob_bayes.data.files.fields import Field, fields_of
-from metamob_bayes.data.files.request import Request, changes_of, label_key
+from metamob_bayes.data.files.request import Request, changes_of, label_key, marks_of
 from metamob_bayes.data.files.sources import (
     OnePath,
     files_by_name,
@@ -59,7 +59,7 @@ def read_people(
         # A level of the model, such as "NA", is no spelling of missing.
         ordered={name: list(coding.levels) for name, coding in codings.items() if coding.levels},
         recode=changes_of(recode or {}),
-        missing=as_names(missing),
+        missing=marks_of(missing),
         sheets=as_names(sheet),
         catalog=None if catalog is None else Path(catalog).expanduser(),
         encoding=encoding,

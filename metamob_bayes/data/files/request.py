@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from metamob_bayes.data.columns import as_names
 from metamob_bayes.data.files.layout import key_of
 from metamob_bayes.data.labels import label_of, number_in
 from metamob_bayes.data.roles import Roles
@@ -33,6 +34,14 @@ def changes_of(recode: Mapping[str, Mapping[Any, object]]) -> dict[str, dict[str
     }
 
 
+def marks_of(missing: Sequence[str]) -> list[str]:
+    if isinstance(missing, Mapping):
+        raise InputError(
+            "missing= is one list, for all columns. A single column's code goes in recode={'age': {999: None}}."
+        )
+    return as_names(missing)
+
+
 @dataclass(frozen=True)
 class Request:
     """The keywords of `read_ipd`."""
@@ -49,6 +58,7 @@ class Request:
     catalog: Path | None
     encoding: str | None
     decimal: str | None
+    trusted: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):

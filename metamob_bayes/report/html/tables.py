@@ -23,9 +23,9 @@ def for_sharing(analysis: Analysis) -> Analysis:
     table = analysis.ipd._coded
     rows, levels = scorable(table), table.trial.levels
     observed = np.bincount(table.trial.codes[rows], table.weight[rows], len(levels)).astype(float)
-    trials = set(itertools.compress(levels, too_few(observed)))
-    if fit := analysis.average or analysis.effect_model or analysis.risk_model or analysis.tree:
-        trials.update(Withheld.of(fit).names)
+    fit = analysis.average or analysis.effect_model or analysis.risk_model or analysis.tree
+    saved = np.isin(levels, Withheld.of(fit).names if fit else [])
+    trials = set(itertools.compress(levels, too_few(observed, saved)))
     if audit is not None:
         audit = replace(audit, trials=blanked(audit.trials, trials))
     if effects is not None:

@@ -23,17 +23,16 @@ class Log:
     failed: list[str] = field(default_factory=list)
     warnings: dict[str, tuple[str, ...]] = field(default_factory=dict)
     _lock: Lock = field(default_factory=Lock)
+    _count: int = 0
 
     def step(self, name: str, work: Callable[..., Any], *needs: str, unless: str | None = None) -> Any | None:
         """`work` of the results of the steps that it `needs`, `unless` there is a reason not to run it."""
         raise_if_stopped()
         lacking = [STEPS[other] for other in needs if self.results[other] is None]
-        with self._lock:
-            self.results[name] = None
-            if not (unless or lacking):
-                self._say(f"[{len(self.results)}/{len(STEPS)}] {STEPS[name]}")
+        self.results[name] = None
         if unless or lacking:
             self.not_run[name] = unless or f"It needs the step {lacking[0]!r}."
+            self._ended(name, "left out")
             return None
         with collecting_warnings() as said:
             try:
@@ -44,16 +43,22 @@ class Log:
                 self._fail(name, f"It met a fault in metamob-bayes ({type(error).__name__}: {error}).")
         if said:
             self.warnings[name] = tuple(said)
+        self._ended(
+            name, "could not be done. The report gives the reason." if name in self.failed else "done"
+        )
         return self.results[name]
 
     def _fail(self, name: str, reason: str) -> None:
         self.not_run[name] = reason
         self.failed.append(name)
-        self._say(f"  {STEPS[name]}: this could not be done. The report gives the reason.")
 
-    def _say(self, line: str) -> None:
-        if self.progress:
-            sys.stderr.write(f"{line}\n")
+    def _ended(self, name: str, how: str) -> None:
+        from tqdm import tqdm  # It keeps the line clear of other steps' bars.
+
+        with self._lock:
+            self._count += 1
+            if self.progress:
+                tqdm.write(f"[{self._count}/{len(STEPS)}] {STEPS[name]}: {how}", sys.stderr)
 
 
 def in_order(by_step: Mapping[str, Value]) -> dict[str, Value]:

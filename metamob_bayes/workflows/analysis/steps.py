@@ -80,7 +80,7 @@ def analyze(
         split_on: Of the tree, as in `metamob`. So are `alpha`, `min_size`, `max_depth`, `link` and `residual`.
         seed: The same seed gives the same analysis.
         skip: Any of "screen", "tree", "models", "posterior", "validation" and "rule".
-        progress: Whether to name each step on standard error.
+        progress: Whether to name each step on standard error, as it ends.
     """
     given = {name: value for name, value in locals().items() if name not in ("ipd", "progress")}
     given |= {name: tuple(as_names(given[name])) for name in ("covariates", "skip")}
