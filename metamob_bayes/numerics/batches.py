@@ -105,12 +105,11 @@ def run_replicates(
     return results
 
 
-def side_by_side(*jobs: Callable[[], Result]) -> list[Result]:
+def concurrently(*jobs: Callable[[], Result]) -> list[Result]:
     """Each on a thread of its own, from which its batches still use every core.
 
     One job can then fill the cores that another leaves idle while it compiles.
     """
-
     if _is_worker.get():
         return [job() for job in jobs]
 

@@ -13,7 +13,7 @@ import pytest
 from metamob_bayes.errors import FitError, InputError
 from metamob_bayes.notices import collecting_warnings, warn
 from metamob_bayes.numerics import compilation, devices
-from metamob_bayes.numerics.batches import attempt_replicates, run_replicates, side_by_side, stream
+from metamob_bayes.numerics.batches import attempt_replicates, concurrently, run_replicates, stream
 
 
 @pytest.mark.parametrize("workers", [1, 2, 7])
@@ -74,14 +74,14 @@ def test_jobs_side_by_side_keep_their_own_warnings_and_their_batches_spread():
             run_replicates(replicate, 2, "", workers=2)
         return sorted(said)
 
-    assert side_by_side(lambda: job("a"), lambda: job("b")) == [["a0", "a1"], ["b0", "b1"]]
+    assert concurrently(lambda: job("a"), lambda: job("b")) == [["a0", "a1"], ["b0", "b1"]]
     with pytest.warns(UserWarning, match="after"):
         warn("after", stacklevel=1)
 
 
 @pytest.mark.parametrize(
     "outer",
-    [lambda job: run_replicates(lambda _: job(), 2, "", workers=1), lambda job: side_by_side(job, job)],
+    [lambda job: run_replicates(lambda _: job(), 2, "", workers=1), lambda job: concurrently(job, job)],
     ids=["batch", "side-by-side"],
 )
 def test_ctrl_c_stops_the_workers_and_the_batches_inside_them(request, outer):

@@ -88,6 +88,7 @@ def grow(
     places = search.structure.subgroups
     place, variables = jnp.arange(places, dtype=jnp.int32), jnp.arange(len(moderators.values))
     ordered = (variables < moderators.moderator_count) & (moderators.levels == 0)
+    least_to_split = 2 * limits.min_size * (1 - 1e-12)
 
     def one_pass(state: tuple[_Growth, Open]) -> tuple[_Growth, Open]:
         growth, visited = state
@@ -166,9 +167,7 @@ def grow(
                 take(splitting, node) & ~left, take(jnp.minimum(right_place, places - 1), node), node
             )
             depth = take(growth.depth + splitting, parent)
-            roomy = rows.sum_by(places, lambda *entry: entry, leaf, weight) >= 2 * limits.min_size * (
-                1 - 1e-12
-            )
+            roomy = rows.sum_by(places, lambda *entry: entry, leaf, weight) >= least_to_split
             is_chosen = variables[:, None] == choice.variable
             return _Growth(
                 tree._replace(splits=splits, leaves=leaves, leaf=leaf, full=leaves > places),
@@ -186,7 +185,7 @@ def grow(
         seedling(search, moderators),
         NodeParameters(jnp.zeros((places, search.strata)), jnp.zeros(places)),
         jnp.zeros(places, jnp.int32),
-        (place == 0) & (limits.max_depth > 0) & (people.weight.sum() >= 2 * limits.min_size * (1 - 1e-12)),
+        (place == 0) & (limits.max_depth > 0) & (people.weight.sum() >= least_to_split),
         jnp.zeros((len(moderators.values), places), bool),
         jnp.int32(0),
     )

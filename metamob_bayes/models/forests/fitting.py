@@ -29,7 +29,7 @@ from metamob_bayes.models.mixed_model import fit_design, mixed_model, mixed_opti
 from metamob_bayes.models.nodes import is_unordered
 from metamob_bayes.models.predictor import Cases
 from metamob_bayes.models.terms import Column
-from metamob_bayes.numerics.batches import side_by_side
+from metamob_bayes.numerics.batches import concurrently
 
 PROGNOSIS, BENEFIT, _LOCAL = "(prognostic score)", "(benefit score)", "(prognosis in the trial)"
 _MOST_DRAWS = 5
@@ -97,7 +97,7 @@ def fit_stand(
     linear = Linear.of([people.codings[name] for name in names], values, people.weight)
 
     working = _working(_mixed(ipd, people, options, {PROGNOSIS: zero}), cell)
-    of_outcome, _ = side_by_side(
+    of_outcome, _ = concurrently(
         lambda: ground.grow(working, False, trees, tried, min_size / 2, (*seed, 0)),
         # A tree that cannot split, so that the program for the effect compiles meanwhile.
         lambda: ground.grow(working, True, 1, tried, math.inf, (*seed, 1)),

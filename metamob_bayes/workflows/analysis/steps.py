@@ -21,7 +21,7 @@ from metamob_bayes.models.posterior.result import Posterior
 from metamob_bayes.models.posterior.sampling import posterior
 from metamob_bayes.models.risk import risk_model
 from metamob_bayes.models.tree import Tree
-from metamob_bayes.numerics.batches import side_by_side
+from metamob_bayes.numerics.batches import concurrently
 from metamob_bayes.priors.preset_files import as_prior
 from metamob_bayes.workflows.analysis.log import Log, in_order
 from metamob_bayes.workflows.analysis.result import Analysis
@@ -99,7 +99,7 @@ def analyze(
     run = _Run(ipd, imputed or ipd, plan, log)
     import scipy.optimize  # noqa: F401  It loads SciPy's copy of BLAS, which must be there to be limited.
 
-    side_by_side(run.subgroups, run.mixed_models)
+    concurrently(run.subgroups, run.mixed_models)
     not_run = in_order(log.not_run)
     failed = tuple(name for name in not_run if name in log.failed)
     return Analysis(ipd, plan, not_run, failed, in_order(log.warnings), **log.results)
@@ -170,7 +170,7 @@ class _Run:
         self.average()
         self.interactions()
         self.models()
-        side_by_side(self.posteriors, self.validation)
+        concurrently(self.posteriors, self.validation)
 
     def average(self) -> None:
         step = self.log.step
