@@ -15,9 +15,9 @@ def _reference(name, family, rows, trials):
     return {"case": Case(family, rows, trials), "make": lambda seed: datasets.reference(name)}
 
 
-def _generated(generator, family, rows, trials, **settings):
+def _generated(generator, family, rows, trials, first_seed=0, **settings):
     def make(seed):
-        return generator(n=rows, trials=trials, seed=seed, **settings)
+        return generator(n=rows, trials=trials, seed=first_seed + seed, **settings)
 
     return {"case": Case(family, rows, trials), "make": make}
 
@@ -106,8 +106,11 @@ QUICK = {
     "target-classic": _tree(
         "A tree of `tree_a.csv`, classic test and REML", 50, TREE_A, test="classic", method="reml"
     ),
+    # glmertree fails on the data of seed 1.
     "target-binary-tree": _tree(
-        "A tree with 15 moderators", 100, _generated(datasets.binary_subgroups, "binomial", 1_000, 5)
+        "A tree with 15 moderators",
+        100,
+        _generated(datasets.binary_subgroups, "binomial", 1_000, 5, first_seed=2),
     ),
     "target-command": Job(
         "The `tree` command, 15 moderators",
