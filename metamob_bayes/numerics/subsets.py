@@ -34,6 +34,10 @@ class Subset(NamedTuple):
             return sum_by(_stacked(values), group, groups)
         return self._combine_by(jnp.add, 0, groups, entry, by_row)
 
+    def totals(self, values: Array | list[Array], group: Array, groups: int) -> Array:
+        """`sum_by`, for values that are already worked out for every row."""
+        return self.sum_by(groups, lambda *entry: entry, group, values)
+
     def max_by(self, groups: int, entry: Callable[..., tuple[Array, Any]], *by_row: Any) -> Array:
         if not compiling_for_cpu():
             group, values = entry(*by_row)

@@ -34,7 +34,7 @@ class Classic(NamedTuple):
         size, total, mass = rows.sum_by(cells, Scores.totals, scores, cell).T.reshape(3, *shape)
         # Without the people who lack the moderator, scores must be moved to sum to zero again.
         centred = scores.score - scores.information * newton_step(total, mass)[0].predictor(cell)
-        squares = rows.sum_by(cells, lambda *entry: entry, cell, scores.weight * centred**2).reshape(shape)
+        squares = rows.totals(scores.weight * centred**2, cell, cells).reshape(shape)
         floor = _DEGENERATE * squares.sum((1, 2)) + _NO_SPREAD * mass.sum((1, 2))
         by_stratum = squares.sum(2, keepdims=True)
         baseline = jnp.sqrt(ratio(1.0 - search.effect_only, by_stratum, floor[:, None, None]))

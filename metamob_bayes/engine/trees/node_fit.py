@@ -167,7 +167,7 @@ def fit_parts(
             expansion = _expansion(partial(terms.log_likelihood, index), parameters.predictor(cell), weight)
             columns = [weight * column for column in (*expansion, *terms.marks(index).T)]
             block = Subset.first(index.size, index.size)
-            return sums + block.sum_by(len(sums), lambda *entry: entry, cell, columns)
+            return sums + block.totals(columns, cell, len(sums))
 
         blank = jnp.zeros((parts * search.strata * 2, 3 + loss.required.shape[1]))
         sums = members.fold(node, add, blank).reshape(parts, search.strata, 2, -1)

@@ -101,7 +101,7 @@ def grow(
         _, scores = scores_at(loss, parameters.predictor(search.stratum_cell(people, node)), node, weight)
         slot, scanned = jnp.minimum(growth.passes, _PASSES_REMEMBERED), ordered
         if earlier is not None:
-            sums = rows.sum_by(places, lambda *entry: entry, node, _scrambled(node.size))
+            sums = rows.totals(_scrambled(node.size), node, places)
             fingerprint = jnp.where(growth.is_open, sums, 0)
             tree = tree._replace(fingerprints=put(tree.fingerprints, slot, fingerprint))
             known, recalled = _recall(earlier, slot, fingerprint)
@@ -167,7 +167,7 @@ def grow(
                 take(splitting, node) & ~left, take(jnp.minimum(right_place, places - 1), node), node
             )
             depth = take(growth.depth + splitting, parent)
-            roomy = rows.sum_by(places, lambda *entry: entry, leaf, weight) >= least_to_split
+            roomy = rows.totals(weight, leaf, places) >= least_to_split
             is_chosen = variables[:, None] == choice.variable
             return _Growth(
                 tree._replace(splits=splits, leaves=leaves, leaf=leaf, full=leaves > places),

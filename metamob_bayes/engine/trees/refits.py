@@ -72,7 +72,7 @@ def refit_cuts(
     if not search.effect_only:
         predictor = parameters.predictor(search.stratum_cell(people, node))
         value = scores.weight * scores_at(loss, predictor, node, scores.weight)[0]
-        uncut = rows.sum_by(nodes, lambda *entry: entry, node, value)
+        uncut = rows.totals(value, node, nodes)
         gain = 2 * (gain - uncut + loss.penalty(parameters.effect))
     return refitted._replace(gain=jnp.where(cut.gain < 0, -1.0, jnp.fmax(gain, 0.0)))
 
