@@ -62,9 +62,8 @@ class Sample:
     codings: dict[str, Coding]
     values: dict[str, Floats]
     left_out: LeftOut
-    room: float = (
-        1.0  # arrays are padded as for this many times the rows, so a resample shares its fit's program
-    )
+    # Arrays are padded as for this many times the rows, so that a resample shares its fit's program.
+    room: float = 1.0
 
     @functools.cached_property
     def arm_sizes(self) -> Floats:

@@ -88,7 +88,7 @@ def fields_of(table: Table, source: str, names: dict[str, str], request: Request
     fields, natives, readings = {}, {}, {}
     for name, stored_name in names.items():
         stored = _recoded(table.column(stored_name), name, request)
-        if name in request.trusted:
+        if name in request.trusted and request.missing_codes:
             _refuse_listed_codes(name, stored, request)
         if stored.other is not None:
             fields[name] = Field(source, stored.other)
