@@ -12,7 +12,7 @@ from metamob_bayes.models.eligibility import randomized, scorable
 from metamob_bayes.numerics.batches import attempt_replicates, stream
 from metamob_bayes.workflows.fits import AnyFit
 from metamob_bayes.workflows.validation.people import People, Target, observed_people
-from metamob_bayes.workflows.validation.refitting import on_cpu, refit_on
+from metamob_bayes.workflows.validation.refitting import refit_on
 from metamob_bayes.workflows.validation.replicates import counted
 
 FOLD_IMPUTATIONS = 5
@@ -44,7 +44,7 @@ def cross_fit(
         rows = np.flatnonzero(held * observed)
         if not rows.size:
             return rows, held[rows], Forecast(*np.zeros((3, 0)))
-        model = refit_on(fit, training, imputations=FOLD_IMPUTATIONS, **on_cpu(fit))
+        model = refit_on(fit, training, imputations=FOLD_IMPUTATIONS)
         return rows, held[rows], replace(people, rows=rows).forecast(model)
 
     results, failures = attempt_replicates(

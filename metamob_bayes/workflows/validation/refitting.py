@@ -16,7 +16,7 @@ NOT_CONVERGED = "The fit did not converge."
 def refit_on(fit: AnyFit, weight: Floats, *, imputations: int | None = None, **changes: Any) -> AnyFit:
     """`weight` is over the rows of the data. With imputations, those rows alone are imputed afresh."""
     data = reweighted(fit.ipd, weight, len(fit._sample.trial))
-    changes = for_few_trials(fit, data) | changes
+    changes = for_few_trials(fit, data) | on_cpu(fit) | changes
     if fit.imputations is not None:
         data = fit.imputations.redo(data, m=min(imputations or len(fit.imputations), len(fit.imputations)))
     refitted = fit.refit(data, **changes)

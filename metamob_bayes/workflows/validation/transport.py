@@ -19,7 +19,7 @@ from metamob_bayes.workflows.fits import AnyFit
 from metamob_bayes.workflows.validation.by_trial import ByTrial, summarise_trials
 from metamob_bayes.workflows.validation.people import People, Target, observed_people
 from metamob_bayes.workflows.validation.performance import measure_trials
-from metamob_bayes.workflows.validation.refitting import on_cpu, refit_on
+from metamob_bayes.workflows.validation.refitting import refit_on
 from metamob_bayes.workflows.validation.results import Result, people_notes
 
 MOST_FAILED_TRIALS = 0.5
@@ -81,7 +81,7 @@ def leave_one_trial_out(
     training = table.weight * fit._sample.kept if fit.imputations is None else table.weight
 
     def hold_out(position: int) -> tuple[Forecast, Floats, dict[str, Any], list[str]]:
-        model = refit_on(fit, training * (table.trial.codes != trials[position]), **on_cpu(fit))
+        model = refit_on(fit, training * (table.trial.codes != trials[position]))
         held = replace(people, rows=people.rows[trial == trials[position]])
         forecast, own = held.forecast(model), fit._sample.codings
         changed = {name: value for name, value in model.options.items() if value != fit.options[name]}
